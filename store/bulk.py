@@ -6,7 +6,9 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, Final
 
-from sqlalchemy import Connection, Dialect, Table
+from sqlalchemy import Connection, Dialect, Table, delete, select, tuple_
+
+from store.database import literal_rows
 
 _ROWS_AT_ONCE: Final = 100
 
@@ -55,3 +57,9 @@ def _on_conflict(table: Table, action: str | None) -> str:
     key = ", ".join(f'"{column.name}"' for column in table.primary_key)
     overwrite = ", ".join(f'"{column.name}" = excluded."{column.name}"' for column in table.c if not column.primary_key)
     return f" ON CONFLICT ({key}) DO {action or f'UPDATE SET {overwrite}'}"
+
+
+def delete_rows(connection: Connection, table: Table, names: Sequence[str], keys: Sequence[Sequence[int]]) -> list[Any]:
+    """Delete the rows that have one of these values in the named columns. Returns their primary keys."""
+    chosen = tuple_(*(table.c[name] for name in names)).in_(select(literal_rows(connection, names, keys)))
+    return list(connection.execute(delete(table).where(chosen).returning(*table.primary_key)).all())

@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, Final, NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Table, func, select, update
 
 from store import bulk, clusters, schema
+from store.archive.scope import Scope
 from store.database import literal_rows
 from store.queries.gaps import list_gaps
-from store.reading import lookups
+from store.reading import lookups, samples
 from store.reading.filters import END_OF_TIME, Filters
 from store.reading.reader import Reader
 from store.reading.topology import rows_of
@@ -20,7 +22,7 @@ from store.words import Words
 from yarnmodel.errors import UsageError
 from yarnmodel.ids import Entity, Kind, slot_of
 from yarnmodel.observations import RM
-from yarnmodel.records import BUNDLE, LONGEST_SAMPLE_PERIOD_MS, Source
+from yarnmodel.records import BUNDLE, Source
 
 MOST_CONTAINERS: Final = 1_000_000
 _BATCH: Final = 5_000
@@ -53,16 +55,19 @@ class Bundle:
             row for kind in (Kind.CLUSTER, Kind.QUEUE, Kind.NODE) for row in run(rows_of(reader, kind, *present))
         ]
         self._members = [*self.apps, *(row.aggregate for row in self._topology)]
-        self._nodes = set(reader.connection.scalars(select(containers.c.node).filter_by(aggregate=app or 0).distinct()))
-        key = select(*containers.primary_key).limit(MOST_CONTAINERS + 1)
-        beside = key.where(
-            overlapping(containers, since, until), containers.c.aggregate + 0 == aggregates.c.id, reader.in_cluster()
+        key, row, members = select(*containers.primary_key).limit(MOST_CONTAINERS + 1), containers.c, set(self.apps)
+        beside, chosen = key.where(overlapping(containers, since, until)), set()
+        if app:
+            own = Scope(containers, aggregates=[app])
+            nodes = {
+                node for (node,) in reader.containers(select(row.node).filter_by(aggregate=app).group_by(row.node), own)
+            }
+            beside = beside.where((row.node + 0).in_(nodes - {None}))
+            chosen = {tuple(each) for each in reader.containers(key.filter_by(aggregate=app), own)}
+        others = (
+            tuple(each) for each in reader.containers(beside, Scope(containers, since, until)) if each[0] in members
         )
-        chosen = [key.filter_by(aggregate=app), beside.where((containers.c.node + 0).in_(self._nodes - {None}))]
-        members = set(self.apps)
-        self.containers = sorted(
-            {tuple(row) for each in (chosen if app else [beside]) for row in run(each) if row[0] in members}
-        )
+        self.containers = sorted({*chosen, *islice(others, MOST_CONTAINERS + 1)})
         if len(self.containers) > MOST_CONTAINERS:
             raise UsageError(f"That is over {MOST_CONTAINERS:,} containers. Take a shorter window, or a backup.")
 
@@ -82,7 +87,7 @@ class Bundle:
                     row["slot"] = slot_of(name, Entity(KINDS[row["kind"]], row["name"]))
             bulk.insert(connection, table, words.encode(table, rows))
         held = select(func.count()).where(events.c.aggregate == aggregates.c.id).scalar_subquery()
-        connection.execute(update(aggregates).values(pruned_events=aggregates.c.last_seq - held))
+        connection.execute(update(aggregates).values(pruned_events=aggregates.c.last_seq - held, archived_events=0))
 
     def _rows(self, rewrite: Rewrite) -> Iterator[tuple[Table, list[dict[str, Any]]]]:
         for table, rows in self._stored():
@@ -97,23 +102,16 @@ class Bundle:
         yield from self._read(aggregates, aggregates.c.id == members)
         yield from self._read(events, events.c.aggregate == members, events.c.kind > KIND_CODES[Kind.CONTAINER])
         for start in range(0, len(self.containers), _BATCH):
-            keys = literal_rows(
-                reader.connection, ["aggregate", "attempt", "number"], self.containers[start : start + _BATCH]
-            )
+            batch = self.containers[start : start + _BATCH]
+            keys = literal_rows(reader.connection, ["aggregate", "attempt", "number"], batch)
             yield from self._read(events, events.c.kind == 0, *(events.c[each.name] == each for each in keys.c))
+            yield events, reader.words.decode(events, reader.archive.events_of(batch))
         for table in (schema.readings, schema.usage_samples):
             yield from self._read(table, table.c.aggregate == members)
-        samples = gauge_samples.c
-        for member in self._topology:
-            holding = select(func.max(samples.period_end)).where(
-                samples.aggregate == member.aggregate, samples.period_end <= since
-            )
-            first = reader.connection.scalar(holding) or since
-            yield from self._read(
-                gauge_samples,
-                samples.aggregate == member.aggregate,
-                samples.period_end.between(first, until + LONGEST_SAMPLE_PERIOD_MS),
-            )
+        figures = [column.name for column in gauge_samples.c if column.name not in ("aggregate", "at", "label")]
+        found = samples.between(reader, [row.aggregate for row in self._topology], since, until, figures, of_nodes=True)
+        while rows := list(islice(found, _BATCH)):
+            yield gauge_samples, reader.words.decode(gauge_samples, rows)
         table = schema.alerts
         firing = (table.c.started_at < until, func.coalesce(table.c.resolved_at, until) >= since)
         yield from self._read(table, table.c.cluster == reader.names[0], *firing)

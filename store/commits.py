@@ -35,7 +35,7 @@ class Touched(Struct, array_like=True):
     ended: set[Key] = set()
     """These entities have ended, or have been pruned."""
     figures: set[int] = set()
-    """These aggregates have a new reading or sample."""
+    """These aggregates have a new reading or sample, or newly archived containers."""
     sources: set[str] = set()
     suspicions: bool = False
 

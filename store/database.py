@@ -155,6 +155,11 @@ def json_rows(dialect: Dialect, names: Sequence[str], listed: ColumnElement[str]
     ).subquery()
 
 
+def in_byte_order(connection: Connection, text: ColumnElement[str]) -> ColumnElement[str]:
+    """Text that sorts as it does in Python and DuckDB, whatever the database's locale."""
+    return text if connection.dialect.name == "sqlite" else text.collate("C")
+
+
 def take_turns(connection: Connection) -> None:
     """Wait for any other transaction that has called this. On SQLite every writer has waited already."""
     if connection.dialect.name != "sqlite":

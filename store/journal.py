@@ -1,14 +1,16 @@
 """Read and append events."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
+from operator import itemgetter
 from typing import Final
 
 from sqlalchemy import ColumnElement, Dialect, FromClause, Text, and_, bindparam, exists, func, select, text, true
 
 from store import bulk
+from store.archive.reading import Archive
 from store.database import AnyRow, AnySelect, json_rows, literal_rows
 from store.schema import KIND_CODES, KINDS, NOT_OF_APPS, NOT_OF_CONTAINERS, aggregates, attempts, events
 from store.words import Words
@@ -18,6 +20,9 @@ from yarnmodel.ids import Entity, Kind, Place, entity_at
 ENTITY_COLUMNS: Final = ("aggregate", "kind", "attempt", "number")
 Key = tuple[int, int, int, int]
 """An entity, in the values of ENTITY_COLUMNS."""
+_IN_ORDER: Final = itemgetter(slice(6))
+_NAME: Final = len(events.c)
+_OF_EVENT: Final = itemgetter(slice(len(ENTITY_COLUMNS), _NAME))
 
 
 def key_of(aggregate: int, kind: Kind, attempt: int = 0, number: int = 0) -> Key:
@@ -45,25 +50,13 @@ def append(words: Words, new: Iterable[tuple[Key, Event]]) -> None:
 
 def with_aggregates(events_first: bool = False) -> AnySelect:
     """The rows that `event_of` reads. With `events_first`, the planner cannot go through the events app by app."""
-    named = (aggregates.c.kind.label("aggregate_kind"), aggregates.c.name.label("aggregate_name"), aggregates.c.cluster)
+    named = (aggregates.c.name.label("aggregate_name"), aggregates.c.kind.label("aggregate_kind"), aggregates.c.cluster)
     aggregate = events.c.aggregate + 0 if events_first else events.c.aggregate
     return select(events, *named).join_from(events, aggregates, aggregates.c.id == aggregate)
 
 
 def event_of(words: Words, row: AnyRow) -> Event:
-    return Event(
-        entity_at(
-            Place(Entity(KINDS[row.aggregate_kind], row.aggregate_name), KINDS[row.kind], row.attempt, row.number)
-        ),
-        row.seq,
-        row.at,
-        row.reported,
-        words.text(row.source),
-        row.at + row.recorded_after,
-        None if row.state is None else words.text(row.state),
-        words.unpack(row.fields),
-        row.replaces,
-    )
+    return next(_grouped(words, [row]))[2][0]
 
 
 def unreplaced(table: FromClause) -> ColumnElement[bool]:
@@ -78,12 +71,26 @@ def of_kinds(kinds: Collection[str]) -> ColumnElement[bool]:
     return and_(events.c.kind.in_(codes), text(f"events.{smaller}")) if codes[0] else events.c.kind.in_(codes)
 
 
-def histories(words: Words, keys: Sequence[Key]) -> dict[Key, History]:
-    """The histories of those entities that have one."""
-    if not keys:
-        return {}
-    rows = words.connection.execute(_by_keys(words.connection.dialect), {"keys": json.dumps(keys)}).all()
-    return dict(folded(words, sorted(rows, key=lambda row: row[:4])))
+def histories(words: Words, keys: Sequence[Key], archived: Container[int] | None = None) -> dict[Key, History]:
+    """The histories of those entities that have one. `archived` narrows the aggregates sought in the archive."""
+    found = {key: History(own[0].entity, own) for key, _, own in stored_events(words, keys)}
+    missing = [
+        (key[0], *key[2:])
+        for key in keys
+        if key[1] == KIND_CODES[Kind.CONTAINER] and (archived is None or key[0] in archived) and key not in found
+    ]
+    if missing:
+        rows = sorted(Archive(words).events_of(missing), key=_IN_ORDER)
+        found |= {key: History(own[0].entity, own) for key, _, own in _grouped(words, rows)}
+    return found
+
+
+def stored_events(words: Words, keys: Sequence[Key]) -> Iterator[tuple[Key, str, list[Event]]]:
+    """For each of these entities in the database, its aggregate's name and all its events, in time order."""
+    rows = (
+        words.connection.execute(_by_keys(words.connection.dialect), {"keys": json.dumps(keys)}).all() if keys else []
+    )
+    return _grouped(words, sorted(rows, key=_IN_ORDER))
 
 
 def own_histories(words: Words, aggregates: Iterable[int], kind: Kind) -> dict[int, History]:
@@ -115,6 +122,25 @@ def _by_keys(dialect: Dialect) -> AnySelect:
 
 def folded(words: Words, rows: Iterable[AnyRow]) -> Iterator[tuple[Key, History]]:
     """Fold rows that are in the order of their entities."""
-    for key, group in groupby(rows, lambda row: (row[0], row[1], row[2], row[3])):
-        found = [event_of(words, row) for row in group]
-        yield key, History(found[0].entity, found)
+    return ((key, History(own[0].entity, own)) for key, _, own in _grouped(words, rows))
+
+
+def _grouped(words: Words, rows: Iterable[AnyRow]) -> Iterator[tuple[Key, str, list[Event]]]:
+    """Each row has the columns of `events`, and then its aggregate's name and kind. An archived one lacks the kind."""
+    text, unpack = words.text, words.unpack
+    for key, group in groupby(rows, itemgetter(0, 1, 2, 3)):
+        own = list(group)
+        name, kind = own[0][_NAME], KINDS[key[1]]
+        entity = entity_at(
+            Place(Entity(Kind.APP if kind is Kind.CONTAINER else KINDS[own[0].aggregate_kind], name), kind, *key[2:])
+        )
+        yield (
+            key,
+            name,
+            [
+                Event(
+                    entity, seq, at, reported, text(source), at + after, state and text(state), unpack(fields), replaces
+                )
+                for at, seq, reported, source, after, state, fields, replaces in map(_OF_EVENT, own)
+            ],
+        )

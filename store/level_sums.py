@@ -1,19 +1,19 @@
 """Add up the samples of queues, nodes and the cluster over stretches of time, each weighted by how long it held."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import add, itemgetter
-from typing import Any, Final
+from typing import Final
 
 from msgspec import Struct
-from sqlalchemy import func, select
 
 from store.database import AnyRow
+from store.reading import samples
 from store.reading.columns import Record
 from store.reading.reader import Reader
 from store.reading.topology import rows_of
-from store.schema import gauge_samples, topology
+from store.schema import topology
 from yarnmodel.ids import Kind
 from yarnmodel.records import LONGEST_SAMPLE_PERIOD_MS
 from yarnmodel.states import in_queue
@@ -106,7 +106,7 @@ def add_samples(reader: Reader, stretches: Sequence[Stretch], top: str, pruned_u
     if top == "root":
         names |= {row.aggregate: None for row in reader.connection.execute(rows_of(reader, Kind.CLUSTER))}
     text = reader.words.text
-    for sample, sums, since, until in _held(reader, topology.c.aggregate.in_(names), (*_AVERAGED, *_LIMITS), stretches):
+    for sample, sums, since, until in _held(reader, names, (*_AVERAGED, *_LIMITS), stretches):
         levels = sample[3 : 3 + len(_AVERAGED)]
         if levels.count(None) < len(levels):
             queue, ms = names[sample[0]], until - since
@@ -127,7 +127,7 @@ def add_samples(reader: Reader, stretches: Sequence[Stretch], top: str, pruned_u
         # A node's last sample can be a little later than its ending.
         present = nodes.where(topology.c.live | (topology.c.since >= stretches[0][0] - LONGEST_SAMPLE_PERIOD_MS))
         for sample, sums, since, until in _held(
-            reader, topology.c.aggregate.in_(present.correlate(None)), _PHYSICAL, stretches
+            reader, reader.connection.scalars(present).all(), _PHYSICAL, stretches, of_nodes=True
         ):
             label, ms = text(sample[2]), max(until - max(since, pruned_until), 0)
             for name, level in zip(_PHYSICAL, sample[3:], strict=True):
@@ -136,22 +136,16 @@ def add_samples(reader: Reader, stretches: Sequence[Stretch], top: str, pruned_u
 
 
 def _held(
-    reader: Reader, whose: Any, figures: Sequence[str], stretches: Sequence[Stretch]
+    reader: Reader,
+    members: Collection[int],
+    figures: Sequence[str],
+    stretches: Sequence[Stretch],
+    of_nodes: bool = False,
 ) -> Iterator[tuple[AnyRow, Sums, int, int]]:
     """Each sample, as its aggregate, time, label and figures, with from when until when it held in each stretch."""
-    samples, other, since, until = gauge_samples.c, gauge_samples.alias().c, stretches[0][0], stretches[-1][1]
-    holding = select(func.max(other.period_end)).where(
-        other.aggregate == topology.c.aggregate, other.period_end <= since
-    )
-    query = (
-        select(samples.aggregate, samples.at, samples.label, *(samples[name] for name in figures))
-        .join_from(topology, gauge_samples, samples.aggregate == topology.c.aggregate)
-        .where(whose, samples.at < until, samples.period_end <= until + LONGEST_SAMPLE_PERIOD_MS)
-        .where(samples.period_end >= func.coalesce(holding.correlate(topology).scalar_subquery(), 0))
-        .order_by(topology.c.aggregate)
-    )
+    found = samples.between(reader, members, stretches[0][0], (until := stretches[-1][1]) - 1, figures, of_nodes)
     ends = [end for _, end, _ in stretches]
-    for _, own in groupby(reader.connection.execute(query.execution_options(yield_per=5_000)), itemgetter(0)):
+    for _, own in groupby(found, itemgetter(0)):
         sets = [(at, list(rows)) for at, rows in groupby(sorted(own, key=itemgetter(1)), itemgetter(1))]
         for (start, held), (end, _) in pairwise([*sets, (until, [])]):
             index = bisect_right(ends, start)

@@ -7,6 +7,7 @@ from typing import Any, Final
 from sqlalchemy import Connection, Table, bindparam, insert, literal, select
 
 from store import commits, journal, records, views
+from store.archive.thawing import thaw
 from store.bulk import upsert
 from store.database import literal_rows
 from store.schema import KIND_CODES, KINDS, aggregates
@@ -39,6 +40,8 @@ class Partition:
         self._commits_to_log = _LOGGED_WHEN_SHARED if shared else _LOGGED_AT_FIRST
         """A writer that has long been alone spares itself the log."""
         self._aggregate_ids: dict[Entity, int] = {}
+        self._archived: set[int] = set()
+        """The aggregates that have archived containers."""
         self._mentioned: set[Entity] = set()
         self._swept_at = self._most_cached = 0
         self._load_live()
@@ -80,6 +83,9 @@ class Partition:
         places = {entity: place_of(entity) for entity in changes.histories}
         self._save_aggregates(dict.fromkeys(place.aggregate for place in places.values()))
         keys = {entity: self._key(place) for entity, place in places.items()}
+        if self._archived:
+            changed = (keys[entity] for entity in keys.keys() - {*changes.new} if entity.kind is Kind.CONTAINER)
+            thaw(self._words, [(key[0], *key[2:]) for key in changed if key[0] in self._archived])
         journal.append(self._words, [(keys[event.entity], event) for event in changes.events])
         rows: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
         for entity, history in changes.histories.items():
@@ -113,7 +119,8 @@ class Partition:
         ledger.histories = {entity: history for entity, history in histories.items() if entity in needed}
         self._most_cached = 2 * len(ledger.histories) + _SPARE_CACHED
         for aggregate in self._aggregate_ids.keys() - kept:
-            del self._aggregate_ids[aggregate], ledger.sequences[aggregate]
+            self._archived.discard(self._aggregate_ids.pop(aggregate))
+            del ledger.sequences[aggregate]
             ledger.samples.pop(aggregate, None)
             ledger.pruned_containers.pop(aggregate, None)
         ledger.readings = {
@@ -196,13 +203,15 @@ class Partition:
     def _know(self, row: Any) -> Entity:
         aggregate = Entity(KINDS[row.kind], row.name)
         self._aggregate_ids[aggregate], self.ledger.sequences[aggregate] = row.id, row.last_seq
+        if row.archived_events:
+            self._archived.add(row.id)
         if row.pruned_containers:
             self.ledger.pruned_containers[aggregate] = records.PRUNED_CONTAINERS.decode(row.pruned_containers)
         return aggregate
 
     def _load(self, keys: list[journal.Key]) -> None:
         apps = {}
-        for key, history in journal.histories(self._words, keys).items():
+        for key, history in journal.histories(self._words, keys, self._archived).items():
             self.ledger.put(history)
             if history.entity.kind is Kind.APP:
                 apps[key[0]] = history.entity.id
@@ -214,7 +223,7 @@ class Partition:
         for aggregate in changed:
             row = {"cluster": self._cluster_id, "kind": KIND_CODES[aggregate.kind], "name": aggregate.id}
             row |= {"slot": slot_of(self._cluster, aggregate), "last_seq": self.ledger.sequences[aggregate]}
-            row |= {"pruned_events": 0, "pruned_containers": None}
+            row |= {"pruned_events": 0, "pruned_containers": None, "archived_events": 0}
             if aggregate in self._aggregate_ids:
                 advanced.append(row | {"id": self._aggregate_ids[aggregate]})
             else:

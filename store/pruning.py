@@ -1,21 +1,24 @@
 """Remove old history. Usage, leaks, queues, nodes and whatever is live stay."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Final
+from typing import Final
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, exists, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select, update
 
 from store import clusters, commits, journal, records, views
-from store.bulk import upsert
+from store.archive import catalog
+from store.bulk import delete_rows, upsert
 from store.database import AnySelect, Database, literal_rows
 from store.schema import (
     KIND_CODES,
     aggregates,
     apps,
+    archive_files,
+    archived_apps,
     attempts,
     containers,
     events,
@@ -36,6 +39,7 @@ from yarnmodel.records import PrunedContainers
 # Each batch is one transaction, which a recorder waits for.
 _BATCH: Final = 1_000
 _NODES_AT_ONCE: Final = 200
+_ARCHIVED_APPS_AT_ONCE: Final = 50
 
 
 def count(database: Database, cluster: clusters.Cluster, containers_before: int, apps_before: int) -> tuple[int, int]:
@@ -43,7 +47,8 @@ def count(database: Database, cluster: clusters.Cluster, containers_before: int,
     with database.reading() as connection:
         old = (_old_containers(cluster, containers_before, apps_before), _old_apps(cluster, apps_before))
         found = [connection.execute(select(func.count()).select_from(query.subquery())).scalar_one() for query in old]
-    return found[0], found[1]
+        files = catalog.listed(connection, *_old_files(cluster, max(containers_before, apps_before)))
+    return found[0] + sum(file.held for file in files if file.dataset == catalog.CONTAINERS), found[1]
 
 
 def prune(
@@ -69,6 +74,7 @@ def prune(
             removing = delete(gauge_samples).where(*_old_samples(bindparam("node"), reached["containers"]))
             connection.execute(removing, [{"node": node} for node in numbers[start : start + _NODES_AT_ONCE]])
         yield 0, 0
+    yield from ((count, 0) for count in _prune_files(database, cluster, reached["containers"]))
     for old, remove, at in (
         (_old_containers(cluster, containers_before, apps_before), _prune_containers, reached["containers"]),
         (_old_apps(cluster, apps_before), _prune_apps, now),
@@ -100,7 +106,11 @@ def _old_containers(cluster: clusters.Cluster, before: int, apps_before: int) ->
 
 
 def _old_apps(cluster: clusters.Cluster, before: int) -> AnySelect:
-    parts, whose = containers.alias(), aggregates.alias()
+    """An app waits for the archive's files that have its containers, which go whole."""
+    parts, whose, files = containers.alias(), aggregates.alias(), archive_files.c
+    later_file = archived_apps.c.file.in_(
+        select(archive_files.c.id).where((files.until >= before) | (files.moved < files.rows))
+    )
     return (
         select(apps.c.aggregate)
         .join(whose, whose.c.id == apps.c.aggregate)
@@ -111,18 +121,58 @@ def _old_apps(cluster: clusters.Cluster, before: int) -> AnySelect:
             apps.c.pruned.is_(None),
         )
         .where(~exists().where(parts.c.aggregate == apps.c.aggregate, parts.c.live_until.is_(None)))
+        .where(~exists().where(archived_apps.c.aggregate == apps.c.aggregate, later_file).correlate(apps))
         .where(~exists().where(leaks.c.aggregate == apps.c.aggregate, leaks.c.resolved_at.is_(None)).correlate(apps))
     )
 
 
 def _prune_containers(connection: Connection, keys: Sequence[tuple[int, ...]], before: int) -> set[journal.Key]:
-    _delete(connection, containers, ("aggregate", "attempt", "number"), keys)
+    delete_rows(connection, containers, ("aggregate", "attempt", "number"), keys)
     removed = _delete_events(
         connection,
         journal.ENTITY_COLUMNS,
         [(aggregate, KIND_CODES[Kind.CONTAINER], *rest) for aggregate, *rest in keys],
     )
     by_app = {app: [key[1:] for key in group] for app, group in groupby(sorted(keys), itemgetter(0))}
+    _mark(connection, by_app, before)
+    return removed
+
+
+def _old_files(cluster: clusters.Cluster, before: int) -> list[ColumnElement[bool]]:
+    files = archive_files.c
+    return [files.cluster == cluster.id, files.until < before, files.moved == files.rows, files.held > 0]
+
+
+def _prune_files(database: Database, cluster: clusters.Cluster, before: int) -> Iterator[int]:
+    """Empty the archive's files whose every row is old, without reading them. The next sweep deletes them."""
+    with database.reading() as connection:
+        files = catalog.listed(connection, *_old_files(cluster, before))
+    for file in files:
+        some = select(archived_apps.c.aggregate).filter_by(file=file.id).limit(_ARCHIVED_APPS_AT_ONCE).correlate(None)
+        while True:
+            with database.writing() as connection:
+                versions = commits.Versions(0, 1, clusters.lock(connection, cluster.id, [0], 1)[0])
+                held = catalog.holdings(
+                    connection, archived_apps.c.file == file.id, archived_apps.c.aggregate.in_(some)
+                )
+                catalog.replace_holdings(
+                    connection, [(each, each._replace(events=0, containers=set())) for each in held]
+                )
+                _count_as_pruned(connection, {each.aggregate: each.events for each in held})
+                _mark(connection, {each.aggregate: each.containers for each in held}, before)
+                if not held:
+                    catalog.change(connection, file.id, held=0)
+                gone = {
+                    journal.key_of(each.aggregate, Kind.CONTAINER, *own) for each in held for own in each.containers
+                }
+                commits.add(connection, cluster.id, versions, commits.Touched(ended=gone))
+            yield len(gone)
+            if not held:
+                break
+
+
+def _mark(connection: Connection, by_app: Mapping[int, Iterable[tuple[int, ...]]], before: int) -> None:
+    """Note on each app which of its containers went."""
     wanted = literal_rows(connection, ["aggregate"], [[app] for app in by_app])
     marks = []
     for app, packed in connection.execute(
@@ -134,7 +184,6 @@ def _prune_containers(connection: Connection, keys: Sequence[tuple[int, ...]], b
     if marks:
         marking = update(aggregates).where(aggregates.c.id == bindparam("which"))
         connection.execute(marking.values(pruned_containers=bindparam("mark")), marks)
-    return removed
 
 
 def _prune_apps(connection: Connection, keys: Sequence[tuple[int, ...]], now: int) -> set[journal.Key]:
@@ -171,7 +220,7 @@ def _prune_apps(connection: Connection, keys: Sequence[tuple[int, ...]], now: in
     for cluster in {row.cluster for row in found}:
         records.drop_app_summaries(connection, cluster, [app.started_at for app in histories.values()])
     for table in (attempts, services):
-        _delete(connection, table, ("aggregate",), keys)
+        delete_rows(connection, table, ("aggregate",), keys)
     removed = _delete_events(
         connection,
         ("aggregate", "kind"),
@@ -198,18 +247,16 @@ def _old_samples(node: ColumnElement[int], before: int) -> list[ColumnElement[bo
     return [samples.aggregate == node, samples.period_end < holding.correlate(aggregates).scalar_subquery()]
 
 
-def _delete(connection: Connection, table: Table, names: Sequence[str], keys: Sequence[Sequence[int]]) -> list[Any]:
-    """Returns the keys of the rows."""
-    chosen = tuple_(*(table.c[name] for name in names)).in_(select(literal_rows(connection, names, keys)))
-    return list(connection.execute(delete(table).where(chosen).returning(*table.primary_key)).all())
-
-
 def _delete_events(connection: Connection, names: Sequence[str], keys: Sequence[Sequence[int]]) -> set[journal.Key]:
     """Returns their entities. The events stay counted, so that `verify` can still tell if any other goes missing."""
-    removed = [row[:4] for row in _delete(connection, events, names, keys)]
-    if lost := [{"which": which, "lost": number} for which, number in Counter(key[0] for key in removed).items()]:
+    removed = [row[:4] for row in delete_rows(connection, events, names, keys)]
+    _count_as_pruned(connection, Counter(key[0] for key in removed))
+    return set(removed)
+
+
+def _count_as_pruned(connection: Connection, events_of: Mapping[int, int]) -> None:
+    if lost := [{"which": which, "lost": number} for which, number in events_of.items()]:
         counted = aggregates.c.pruned_events + bindparam("lost")
         connection.execute(
             update(aggregates).where(aggregates.c.id == bindparam("which")).values(pruned_events=counted), lost
         )
-    return set(removed)

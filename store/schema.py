@@ -25,7 +25,7 @@ from sqlalchemy import (
 from yarnmodel.ids import Kind
 from yarnmodel.observations import Gauge
 
-REVISION: Final = "0010"
+REVISION: Final = "0011"
 """The migration that these tables stand at. It is here so that a query need not import Alembic."""
 
 KIND_CODES: Final = {
@@ -108,6 +108,7 @@ aggregates: Final = Table(
     _required("last_seq", BigInteger),
     Column("pruned_events", BigInteger, nullable=False, server_default="0"),
     Column("pruned_containers", LargeBinary),
+    Column("archived_events", BigInteger, nullable=False, server_default="0"),
     UniqueConstraint("name", "kind", "cluster", name="owners_by_name"),
 )
 
@@ -401,4 +402,32 @@ kill_holds: Final = Table(
 
 horizons: Final = Table(
     "horizons", metadata, *_key("cluster"), Column("kind", Text, primary_key=True), _required("until", BigInteger)
+)
+
+# The archive's catalog. store/archive/catalog.py explains it.
+
+archive: Final = Table("archive", metadata, Column("location", Text, primary_key=True))
+
+archive_files: Final = Table(
+    "archive_files",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("cluster", Integer),
+    *(_required(name, Text) for name in ("dataset", "path")),
+    _required("long_lived", Boolean),
+    *_numbers("since", "until", "rows", "bytes", "footer_crc", "moved", "held", "retired_at"),
+    Column("sha256", Text),
+    Column("row_groups", LargeBinary),
+    Index("archive_files_by_end", "until"),
+    sqlite_autoincrement=True,
+)
+
+archived_apps: Final = Table(
+    "archived_apps",
+    metadata,
+    *_key("aggregate", "file"),
+    *(_required(name, BigInteger) for name in ("events", "lowest", "highest")),
+    _required("containers", LargeBinary),
+    Index("archived_apps_by_file", "file"),
+    sqlite_with_rowid=False,
 )

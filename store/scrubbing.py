@@ -7,6 +7,7 @@ import msgspec
 from sqlalchemy import Connection, Table, bindparam, delete, select, tuple_, update
 
 from store import clusters, schema, views
+from store.archive import catalog, need_libraries
 from store.database import AnyRow, AnySelect, Database
 from store.words import Words
 
@@ -34,7 +35,7 @@ _COLUMNS: Final = {
 }
 
 
-def scrub(database: Database, clean: Clean, dry_run: bool) -> Iterator[tuple[int, int]]:
+def scrub(database: Database, clean: Clean, dry_run: bool, now: int) -> Iterator[tuple[int, int]]:
     """Yields how many rows each batch had, and how many of them held a secret. Recorders wait for one at a time."""
     for table, names in _COLUMNS.items():
         key, after = list(table.primary_key), None
@@ -51,6 +52,13 @@ def scrub(database: Database, clean: Clean, dry_run: bool) -> Iterator[tuple[int
             if len(rows) < _BATCH:
                 break
             after = tuple(rows[-1][: len(key)])
+    with database.reading() as connection:
+        if not catalog.location(connection):
+            return
+    need_libraries()
+    from store.archive import care
+
+    yield from care.scrub(database, lambda fields: _within(fields, clean), dry_run, now)
 
 
 def _rewrite(connection: Connection, table: Table, query: AnySelect, clean: Clean) -> None:

@@ -21,6 +21,8 @@ _ROWS: Final = {
     "apps_by_user": "1000000 2000 1",
     "apps_short_of_memory": "10000 3000",
     "apps_with_deeds": "30000 1 1",
+    "archived_apps": "1000000 1 1",
+    "archived_apps_by_file": "1000000 3000",
     "attempts": "1000000 1 1",
     "attempts_live": "500 1",
     "containers": "300000000 300 300 1",

@@ -12,6 +12,7 @@ from typing import Any, Final
 from sqlalchemy import Connection, Table, and_, delete, func, or_, select
 
 from store import bulk, clusters, journal, schema, views
+from store.archive import catalog, need_libraries
 from store.database import Database, literal_rows
 from store.schema import aggregates, events
 from store.words import Words
@@ -29,6 +30,9 @@ class Verification:
     """Faults in the events or the file, which `rebuild` cannot mend."""
     stale: list[str] = field(default_factory=list)
     """Faults in the views."""
+    files: int = 0
+    archive: list[str] = field(default_factory=list)
+    """Faults in the archive's files."""
 
 
 def verify(database: Database) -> Verification:
@@ -41,6 +45,12 @@ def verify(database: Database) -> Verification:
                 return result
         result.events = connection.execute(select(func.count()).select_from(events)).scalar_one()
         result.damage += _misnumbered(connection)
+        if location := catalog.location(connection):
+            need_libraries()
+            from store.archive import care
+
+            result.archive += care.faults(connection, location)
+            result.files = len(catalog.listed(connection, schema.archive_files.c.held > 0))
         words = Words(connection)
         expected: Counter[Table] = Counter()
         for table, batch in _view_rows(words):
@@ -134,7 +144,7 @@ def _misnumbered(connection: Connection) -> Iterator[str]:
         .group_by(aggregates.c.id)
         .having(
             or_(
-                held + aggregates.c.pruned_events != aggregates.c.last_seq,
+                held + aggregates.c.pruned_events + aggregates.c.archived_events != aggregates.c.last_seq,
                 distinct != held,
                 highest > aggregates.c.last_seq,
             )

@@ -49,6 +49,12 @@ class Words:
             found = run(_FIND, given) or run(_ADD, given)
         return cast(int, found)
 
+    def ids(self, texts: Sequence[str]) -> dict[str, int]:
+        """Look up many at once, and add none."""
+        chunks = (texts[start : start + 5_000] for start in range(0, len(texts), 5_000))
+        found = (self.connection.execute(select(words).where(words.c.text.in_(chunk))).all() for chunk in chunks)
+        return {text: word for rows in found for word, text in rows}
+
     def text(self, word: int) -> str:
         if word not in self._texts:
             first = word - word % _AT_ONCE  # A list of nodes needs thousands, which were added together.

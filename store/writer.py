@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from store import clusters, outbox, records
+from store.archive import ArchiveError
 from store.commits import Versions
 from store.database import Database
 from store.partition import Partition
@@ -41,9 +42,9 @@ class Writer:
         """Whatever a read does to derivation, it costs that read alone. After a Problem the call can be made again."""
         try:
             return self.apply([observation])
-        except Problem:
-            raise
         except Exception as error:
+            if isinstance(error, Problem) and not isinstance(error, ArchiveError):  # Recording needs no archive.
+                raise
             reads = observation.reads
             if len(reads) > 1:
                 halves = (reads[: len(reads) // 2], reads[len(reads) // 2 :])

@@ -17,6 +17,10 @@ settings.load_profile("seeded")
 START = 1_772_366_400_000  # 2026-03-01T12:00:00Z
 
 
+def pytest_addoption(parser):
+    parser.addoption("--archived", action="store_true", help="archive all that has ended after each commit")
+
+
 @pytest.fixture(autouse=True)
 def no_settings_of_the_user(monkeypatch, tmp_path):
     for name in list(os.environ):
@@ -63,10 +67,12 @@ def live_yarn():
 
 
 @pytest.fixture
-def pipeline(yarn, either_db):
-    """Whatever a test did, the store must be sound afterwards."""
+def pipeline(yarn, either_db, tmp_path, request):
+    """Whatever a test did, the store must be sound afterwards, and give the same answers from an archive."""
     with closing(Pipeline(yarn, either_db)) as built:
+        built.archiving_to = tmp_path / "archive" if request.config.getoption("archived") else None
         yield built
+        built.assert_archiving_changes_no_answer(tmp_path / "archive")
         built.verify()
 
 

@@ -29,6 +29,7 @@ from yarnline.sources import Collectors
 from yarnmodel.observations import Answered, ReportsRead
 
 YARNLINE = [sys.executable, "-m", "yarnline"]
+_MOST_REPEATED = 20
 
 
 def cli(*words):
@@ -84,6 +85,8 @@ class Store:
 class Pipeline(Store):
     def __init__(self, yarn, db, cluster="default"):
         super().__init__(db)
+        self.asked, self.archiving_to = {}, None
+        """`asked` has the questions so far. With `archiving_to`, all that has ended is archived after each commit."""
         self.yarn, self.cluster, self.settings, self.alerter = yarn, cluster, Settings(), None
         self.clock_error = 0
         self.database = open_store(self.db, create=True)
@@ -141,7 +144,34 @@ class Pipeline(Store):
         return collectors.observation(collectors.in_time(self._runner.run(collectors.once())))
 
     def apply(self, *observations):
-        return self.writer.apply(observations)
+        changes = self.writer.apply(observations)
+        if self.archiving_to:
+            self.archive(self.archiving_to)
+        return changes
+
+    def archive(self, to, older_than="1ms"):
+        done = self.cli("archive", "--to", to, "--older-than", older_than)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def ask(self, *words):
+        self.asked[words] = None
+        return super().ask(*words)
+
+    def assert_archiving_changes_no_answer(self, to):
+        """Ask the test's own questions again, before and after."""
+        questions = [*self.asked, ("containers",), ("events", "--kind", "container")][-_MOST_REPEATED:]
+        with self.database.reading() as connection:
+            if not connection.exec_driver_sql("SELECT 1 FROM containers WHERE live_until > 0 LIMIT 1").all():
+                return
+
+        def answers():
+            return [(words, (done := self.cli(*words, "--format", "json")).stdout, done.stderr) for words in questions]
+
+        self.yarn.time += 2
+        before = answers()
+        self.archive(to)
+        assert answers() == before
 
     def pushed(self, *posted):
         """The observation that the receiver makes of one post."""

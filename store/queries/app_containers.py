@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
-from sqlalchemy import ColumnElement, Float, and_, case, func, select, tuple_
+from sqlalchemy import ColumnElement, Double, and_, case, func, select
 
 from store import journal
-from store.database import AnyRow, literal_rows
-from store.queries.containers import everything, key_of, records_of
+from store.archive.scope import Scope
+from store.database import AnyRow
+from store.queries.containers import key_of, records_of
 from store.reading import lookups
+from store.reading.answers import Archived, By, selected
 from store.reading.columns import Record
 from store.reading.reader import Reader
 from store.schema import containers
 from yarnmodel.ids import Entity, Kind
 from yarnmodel.states import BAD_ENDINGS, COMPLETE, ENDINGS, ROUTINE_EXITS
 
-_BATCH: Final = 2_000
 _SLACK_MS: Final = 250
 
 
@@ -37,6 +38,7 @@ class AppContainers:
     def __init__(self, reader: Reader, app: AnyRow, user: str | None) -> None:
         self._reader, self._user = reader, user
         self._own = containers.c.aggregate == app.aggregate
+        self._scope = Scope(containers, aggregates=[app.aggregate])
         self._scheme = (
             "https" if any(rm.startswith("https:") for rm in reader.clusters[app.cluster].rms[-1:]) else "http"
         )
@@ -46,36 +48,38 @@ class AppContainers:
 
     def summary(self) -> Summary:
         row, count = containers.c, func.count()
-        held = row.memory_mb.cast(Float) * (row.live_until - row.live_from + _SLACK_MS)
+        held = row.memory_mb.cast(Double) * (row.live_until - row.live_from + _SLACK_MS)
         figures = select(
             count,
             count.filter(row.seen_start),
             count.filter(self._reader.one_of(row.state, [COMPLETE])),
             count.filter(self._troubled),
-            func.coalesce(func.max(row.live_until), 0),
             func.coalesce(func.sum(held), 0) / 1000,
             *(count.filter(self._ended(ending)) for ending in ENDINGS),
+            func.coalesce(func.max(row.live_until), 0),
         )
-        total, started, complete, troubled, last_end, most, *ended = self._reader.connection.execute(
-            figures.where(self._own)
-        ).one()
+        *sums, ends = zip(*self._reader.containers(figures.where(self._own), self._scope), strict=True)
+        total, started, complete, troubled, most, *ended = map(sum, sums)
         counts = sorted([*zip(ENDINGS, ended, strict=True), ("live", total - sum(ended))], key=lambda pair: -pair[1])
         endings = {ending: number for ending, number in counts if number}
-        return Summary(endings, total, started, complete, troubled, last_end, most)
+        return Summary(endings, total, started, complete, troubled, max(ends), most)
 
     def every(self) -> Iterator[Record]:
-        query = everything().where(self._own).order_by(*containers.primary_key)
-        for rows in self._reader.connection.execute(query.execution_options(yield_per=_BATCH)).partitions():
-            yield from self._records(rows)
+        order, statement = [By(column) for column in containers.primary_key], select(containers).where(self._own)
+        archived = Archived(statement, order, self._scope, by_time=False)
+        return selected(self._reader, statement, order, self._records, archived=archived).rows(None)
 
     def most_telling(self, most: int) -> list[Record]:
         """Failed containers come first, and those that succeeded last."""
         key = list(containers.primary_key)
         rank = case((self._ended("failed"), 0), (self._troubled, 1), (self._ended("succeeded"), 3), else_=2)
-        first = self._reader.connection.execute(select(*key).where(self._own).order_by(rank, *key).limit(most))
-        chosen = literal_rows(self._reader.connection, [column.name for column in key], list(map(tuple, first)))
-        query = everything().where(tuple_(*key).in_(select(chosen))).order_by(*key)
-        return list(self._records(self._reader.connection.execute(query).all()))
+        first = select(rank, *key).where(self._own).order_by(rank, *key).limit(most)
+        chosen = {tuple(row[1:]) for row in sorted(map(tuple, self._reader.containers(first, self._scope)))[:most]}
+        statement = select(containers).where(
+            self._own, key[1].in_({each[1] for each in chosen}), key[2].in_({each[2] for each in chosen})
+        )
+        rows = (row for row in self._reader.containers(statement, self._scope) if row[:3] in chosen)
+        return list(self._records(sorted(rows, key=key_of)))
 
     def _ended(self, *endings: str) -> ColumnElement[bool]:
         return self._reader.one_of(containers.c.ending, endings)

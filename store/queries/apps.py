@@ -8,6 +8,7 @@ from typing import Final
 from sqlalchemy import BigInteger, ColumnElement, Text, exists, func, literal, or_, select
 
 from store import journal, schema
+from store.archive.scope import Scope
 from store.database import AnyRow, AnySelect, literal_rows
 from store.reading.answers import Answer, By, newest_first, selected
 from store.reading.columns import (
@@ -224,8 +225,11 @@ def matching(reader: Reader, filters: Filters) -> Iterator[ColumnElement[bool]]:
     if filters.node:
         nodes = reader.nodes_on(filters.node)
         attempts, containers = schema.attempts.c, schema.containers.c
+        there = select(containers.aggregate).where(containers.node.in_(nodes))
+        archived = reader.archive.rows(there.group_by(containers.aggregate), _lives(reader, filters))
         yield or_(
-            apps.c.aggregate.in_(select(containers.aggregate).where(containers.node.in_(nodes))),
+            apps.c.aggregate.in_(there),
+            apps.c.aggregate.in_(select(literal_rows(reader.connection, ["app"], [[row[0]] for row in archived]))),
             exists().where(attempts.aggregate == apps.c.aggregate, attempts.node.in_(nodes)),
         )
     for cause in (each for each in filters.cause if each not in CAUSES and not reader.in_any_case(each)):
@@ -238,6 +242,14 @@ def matching(reader: Reader, filters: Filters) -> Iterator[ColumnElement[bool]]:
         yield reader.one_of(apps.c.state, states := {state.upper() for state in filters.state})
         if not states & END_STATES[Kind.APP]:
             yield apps.c.magnitude == LIVE
+
+
+def _lives(reader: Reader, filters: Filters) -> Scope:
+    """Where the archived containers are of the apps in the filters' window."""
+    if filters.window == (None, None) or not reader.archive.exists:
+        return Scope(schema.containers)
+    within = select(apps.c.aggregate).where(overlapping(apps, *filters.window))
+    return Scope(schema.containers, aggregates=sorted(reader.connection.scalars(within)))
 
 
 def chosen_words(reader: Reader, filters: Filters) -> dict[str, Sequence[int | str]]:

@@ -1,14 +1,15 @@
 """What differs between two instants."""
 
 from collections.abc import Iterator
-from typing import Final
+from typing import Any, Final
 
 from sqlalchemy import select
 
 from store import journal
+from store.archive.scope import Scope
 from store.database import AnyRow
 from store.queries.events import change
-from store.reading.answers import Answer, By, selected
+from store.reading.answers import Answer, Archived, By, selected
 from store.reading.columns import (
     CLUSTER,
     FIELDS,
@@ -61,16 +62,13 @@ def list_changes(reader: Reader, filters: Filters) -> Answer:
     since, until = filters.since, filters.now if filters.until is None else filters.until
     key = [events.c[name] for name in journal.ENTITY_COLUMNS]
     kinds = journal.of_kinds(filters.kind or _USUAL_KINDS)
-    touched = select(*key).where(events.c.at > since, events.c.at <= until, kinds).distinct().subquery()
-    statement = (
-        select(touched, aggregates.c.cluster)
-        .join_from(touched, aggregates, aggregates.c.id == touched.c.aggregate)
-        .where(reader.in_cluster())
-    )
+    touched = select(*key).where(events.c.at > since, events.c.at <= until, kinds)
+    each = touched.distinct().subquery()
+    statement = select(each).join_from(each, aggregates, aggregates.c.id == each.c.aggregate).where(reader.in_cluster())
 
     def records(rows: list[AnyRow]) -> Iterator[Record | None]:
         keys = [(row.aggregate, row.kind, row.attempt, row.number) for row in rows]
-        histories = journal.histories(reader.words, keys)
+        histories, named = journal.histories(reader.words, keys), reader.named(key[0] for key in keys)
         for row, entity in zip(rows, keys, strict=True):
             before, after = histories[entity].until(since), histories[entity].until(until)
             changed = [
@@ -80,7 +78,7 @@ def list_changes(reader: Reader, filters: Filters) -> Answer:
                 yield None
                 continue
             yield {
-                "cluster": reader.clusters[row.cluster].name,
+                "cluster": named[row.aggregate][0],
                 "kind": after.entity.kind.value,
                 "entity": after.entity.id,
                 "name": after.fields.get("name"),
@@ -91,5 +89,10 @@ def list_changes(reader: Reader, filters: Filters) -> Answer:
                 "last_at": after.events[-1].at,
             }
 
-    order = [By(touched.c.kind, descending=True), By(touched.c.aggregate), By(touched.c.attempt), By(touched.c.number)]
-    return selected(reader, statement, order, records, sifts=True)
+    def order(columns: Any) -> list[By]:
+        return [By(-columns.kind), By(columns.aggregate), By(columns.attempt), By(columns.number)]
+
+    archived = Archived(touched, order(events.c), Scope(events, since, until), by_time=False)
+    return selected(
+        reader, statement, order(each.c), records, True, archived=archived if "container" in filters.kind else None
+    )

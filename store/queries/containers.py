@@ -6,7 +6,8 @@ from typing import Final, cast
 from sqlalchemy import ColumnElement, exists, func, select, text
 
 from store import journal
-from store.database import AnyRow, AnySelect
+from store.archive.scope import Scope
+from store.database import AnyRow
 from store.reading.answers import Answer, newest_first
 from store.reading.columns import (
     CLUSTER,
@@ -23,7 +24,7 @@ from store.reading.columns import (
 from store.reading.filters import WHEN, Filter, Filters, any_of
 from store.reading.query import query
 from store.reading.reader import Reader, among
-from store.schema import ODD_EXIT, UNCLEAN_END, aggregates, containers, words
+from store.schema import ODD_EXIT, UNCLEAN_END, containers, words
 from store.spans import LIVE
 from yarnmodel.ids import Entity, Kind, Place, entity_at
 from yarnmodel.states import END_STATES, ENDINGS, ROUTINE_EXITS, exit_meaning
@@ -95,20 +96,36 @@ def _exit_code(text: str) -> int:
 def list_containers(
     reader: Reader, filters: Filters, ending: tuple[str, ...] = (), exit_code: int | None = None
 ) -> Answer:
-    statement = everything().where(reader.in_cluster(), *_conditions(reader, filters, ending, exit_code))
-    nodes = _nodes_on(reader, filters.node) if filters.node else []
+    apps = reader.aggregates_named(filters.app) if filters.app else None
+    statement = select(containers).where(*_conditions(reader, filters, ending, exit_code))
+    statement = statement if apps is None else statement.where(containers.c.aggregate.in_(apps))
+    on_host = reader.nodes_on(filters.node) if filters.node else []
+    nodes = _used(reader, on_host) if filters.node else []
     only = (containers.c.node, nodes) if filters.node else None
+    archived = (
+        statement.where(containers.c.node.in_(on_host)) if only else statement,
+        Scope(containers, *filters.window, apps),
+    )
+    only_live = (
+        filters.state and filters.at is None and not {*map(str.upper, filters.state)} & END_STATES[Kind.CONTAINER]
+    )
+    if only_live:
+        statement = statement.where(containers.c.magnitude == LIVE)
+    statement = statement if filters.app else statement.where(*reader.containers_in_cluster())
 
     def records(rows: list[AnyRow]) -> Iterator[Record | None]:
         return iter(records_of(reader, rows)) if filters.at is None else _then(reader, rows, filters, filters.at)
 
-    return newest_first(reader, containers, statement, filters, records, bool(filters.app or nodes[1:]), only)
-
-
-def everything() -> AnySelect:
-    """The rows that `records_of` reads."""
-    statement = select(containers, aggregates.c.name.label("app_id"), aggregates.c.cluster)
-    return statement.join_from(containers, aggregates, aggregates.c.id == containers.c.aggregate)
+    return newest_first(
+        reader,
+        containers,
+        statement,
+        filters,
+        records,
+        bool(filters.app or nodes[1:]),
+        only,
+        None if only_live else archived,
+    )
 
 
 def key_of(row: AnyRow) -> journal.Key:
@@ -116,14 +133,16 @@ def key_of(row: AnyRow) -> journal.Key:
 
 
 def records_of(reader: Reader, rows: Sequence[AnyRow]) -> list[Record]:
-    return [_record(reader, found) for found in reader.words.decode(containers, rows)]
+    apps = reader.named(row.aggregate for row in rows)
+    return [_record(found, *apps[found["aggregate"]]) for found in reader.words.decode(containers, rows)]
 
 
-def _record(reader: Reader, found: Record) -> Record:
+def _record(found: Record, cluster: str, app_id: str) -> Record:
     exit_code = found["nm_exit_code"] if found["rm_exit_code"] is None else found["rm_exit_code"]
     found |= {
-        "cluster": reader.clusters[found["cluster"]].name,
-        "id": entity_at(Place(Entity(Kind.APP, found["app_id"]), Kind.CONTAINER, found["attempt"], found["number"])).id,
+        "cluster": cluster,
+        "app_id": app_id,
+        "id": entity_at(Place(Entity(Kind.APP, app_id), Kind.CONTAINER, found["attempt"], found["number"])).id,
         "exit_code": exit_code,
         "exit_meaning": exit_meaning(exit_code),
         "started_at": found["live_from"] if found["seen_start"] else None,
@@ -132,17 +151,15 @@ def _record(reader: Reader, found: Record) -> Record:
     return pick(COLUMNS, found)
 
 
-def _nodes_on(reader: Reader, host: str) -> list[int]:
+def _used(reader: Reader, nodes: list[int]) -> list[int]:
     """Mostly only one of a host's words has had containers, and then they come off an index in order."""
     used = select(words.c.id).where(exists().where(containers.c.node == words.c.id))
-    return list(reader.connection.scalars(used.where(words.c.id.in_(reader.nodes_on(host)))))
+    return list(reader.connection.scalars(used.where(words.c.id.in_(nodes))))
 
 
 def _conditions(
     reader: Reader, filters: Filters, ending: tuple[str, ...], exit_code: int | None
 ) -> Iterator[ColumnElement[bool]]:
-    if filters.app:
-        yield aggregates.c.name == filters.app
     if exit_code is not None:
         yield func.coalesce(containers.c.rm_exit_code, containers.c.nm_exit_code) == exit_code
         if exit_code not in ROUTINE_EXITS and not filters.app:
@@ -152,9 +169,7 @@ def _conditions(
         if {*ending} <= _NEVER_CLEAN and not (filters.node or filters.app):
             yield cast(ColumnElement[bool], text(UNCLEAN_END))
     if filters.state and filters.at is None:
-        yield reader.one_of(containers.c.state, states := {state.upper() for state in filters.state})
-        if not states & END_STATES[Kind.CONTAINER]:
-            yield containers.c.magnitude == LIVE
+        yield reader.one_of(containers.c.state, map(str.upper, filters.state))
 
 
 def _then(reader: Reader, rows: list[AnyRow], filters: Filters, at: int) -> Iterator[Record | None]:

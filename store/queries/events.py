@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import Final
 
-from sqlalchemy import ColumnElement, tuple_
+from sqlalchemy import ColumnElement, select, tuple_
 
 from store import journal
-from store.database import AnyRow
-from store.reading.answers import Answer, By, selected
+from store.archive.reading import APP_ID, REPLACED, STATE_BEFORE
+from store.archive.scope import Scope
+from store.database import AnyRow, in_byte_order
+from store.reading.answers import Answer, Archived, By, selected
 from store.reading.columns import (
     CLUSTER,
     FIELDS,
@@ -18,7 +20,7 @@ from store.reading.columns import (
 )
 from store.reading.filters import Filter, Filters
 from store.reading.query import query
-from store.reading.reader import Reader
+from store.reading.reader import Reader, among
 from store.schema import KIND_CODES, aggregates, events
 from yarnmodel.events import Fields, with_times_written
 from yarnmodel.ids import Entity, Kind, find_id, place_of
@@ -94,34 +96,45 @@ def list_events(reader: Reader, filters: Filters, entity: Entity | str | None = 
     )
     statement = journal.with_aggregates(events_first=not (entity or filters.app))
     statement = statement.add_columns(state_before.scalar_subquery().label("state_before"))
-    statement = statement.where(reader.in_cluster(), journal.unreplaced(events), *_conditions(filters, entity))
-    at = events.c.at + 0 if entity or filters.app else events.c.at  # One app's events are not sought among all.
-    order = [By(column) for column in (at, aggregates.c.name, events.c.seq, events.c.aggregate)]
+    owners, conditions = _owners(reader, filters, entity), list(_conditions(filters, entity))
+    conditions += [] if owners is None else [events.c.aggregate.in_(owners)]
+    statement = statement.where(reader.in_cluster(), journal.unreplaced(events), *conditions)
+    at = events.c.at if owners is None else events.c.at + 0  # One app's events are not sought among all.
+
+    def order(name: ColumnElement[str]) -> list[By]:
+        return [By(column) for column in (at, name, events.c.seq, events.c.aggregate)]
 
     def records(rows: list[AnyRow]) -> Iterator[Record]:
-        return (_record(reader, row) for row in rows)
+        named = reader.named(row.aggregate for row in rows)
+        for row in rows:
+            state_before = row.state_before and reader.words.text(row.state_before)
+            yield journal.event_of(reader.words, row).as_row(named[row.aggregate][0], state_before)
 
-    return selected(reader, statement, order, records, newest_last=True)
+    archived = None
+    if (entity.kind is Kind.CONTAINER if isinstance(entity, Entity) else True) and among("container", filters.kind):
+        old = select(events, APP_ID, STATE_BEFORE).where(~REPLACED, *conditions)
+        archived = Archived(old, order(APP_ID), Scope(events, filters.since, filters.until, owners))
+    by_name = in_byte_order(reader.connection, aggregates.c.name)
+    return selected(reader, statement, order(by_name), records, newest_last=True, archived=archived)
+
+
+def _owners(reader: Reader, filters: Filters, entity: Entity | str | None) -> list[int] | None:
+    """The aggregates that the filters name, if they name any."""
+    names = {filters.app} if filters.app else None
+    if entity:
+        own = {place_of(entity).aggregate.id} if isinstance(entity, Entity) else {entity, f"root.{entity}"}
+        names = own if names is None else own & names
+    return None if names is None else reader.aggregates_named(*names)
 
 
 def _conditions(filters: Filters, entity: Entity | str | None) -> Iterator[ColumnElement[bool]]:
     if isinstance(entity, Entity):
         place = place_of(entity)
-        yield aggregates.c.name == place.aggregate.id
         yield events.c.kind.in_([KIND_CODES[place.kind], *([KIND_CODES[Kind.LEAK]] if "leak" in filters.kind else [])])
         yield from (events.c.attempt == place.attempt, events.c.number == place.number)
-    elif entity:
-        yield aggregates.c.name.in_([entity, f"root.{entity}"])
-    if filters.app:
-        yield aggregates.c.name == filters.app
     if filters.kind:
         yield journal.of_kinds(filters.kind)
     if filters.since is not None or not (entity or filters.app):  # A bound makes SQLite follow the index by time.
         yield events.c.at >= (filters.since or 0)
     if filters.until is not None:
         yield events.c.at < filters.until
-
-
-def _record(reader: Reader, row: AnyRow) -> Record:
-    state_before = row.state_before and reader.words.text(row.state_before)
-    return journal.event_of(reader.words, row).as_row(reader.clusters[row.cluster].name, state_before)

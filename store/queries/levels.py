@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Final
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
-from store.database import literal_rows
 from store.queries import gaps
+from store.reading import samples
 from store.reading.answers import Answer, listed
 from store.reading.columns import (
     CLUSTER,
@@ -22,10 +22,9 @@ from store.reading.filters import Filters
 from store.reading.periods import bounds
 from store.reading.query import query
 from store.reading.reader import Reader
-from store.schema import KIND_CODES, KINDS, aggregates, gauge_samples, topology
+from store.schema import KIND_CODES, KINDS, aggregates, topology
 from yarnmodel.ids import Kind, is_on
 from yarnmodel.observations import RM
-from yarnmodel.records import LONGEST_SAMPLE_PERIOD_MS
 from yarnmodel.states import in_queue
 
 _FIGURES: Final = ("capacity_mb", "allocated_mb", "reserved_mb", "pending_mb", "physical_mb", "container_physical_mb")
@@ -62,7 +61,7 @@ def list_levels(reader: Reader, filters: Filters) -> Answer:
         for row in members
         if (is_on(row.name, filters.node) if filters.node else in_queue(row.name, top))
     }
-    times, found = thinned(reader, wanted, filters)
+    times, found = thinned(reader, wanted, filters, bool(filters.node))
     records = [
         pick(COLUMNS, {**wanted[aggregate], **level, "at": at})
         for aggregate in wanted
@@ -71,36 +70,18 @@ def list_levels(reader: Reader, filters: Filters) -> Answer:
     return listed(records, key=lambda row: [row["cluster"], row["entity"], row["at"]])
 
 
-def thinned(reader: Reader, members: Collection[int], filters: Filters) -> tuple[list[int], dict[int, list[Record]]]:
-    """Evenly spaced times, and each member's level at them, summed over its labels. It is empty in a gap.
-
-    Each point is one probe of an index, so the cost does not depend on the window's length.
-    """
+def thinned(
+    reader: Reader, members: Collection[int], filters: Filters, of_nodes: bool
+) -> tuple[list[int], dict[int, list[Record]]]:
+    """Evenly spaced times, and each member's level at them, summed over its labels. It is empty in a gap."""
     since, until = bounds(reader, filters)
     step = max((until - since) // _POINTS, 1)
     times = list(range(since, min(until, filters.now + 1) + 1, step))
     unread = list(gaps.list_gaps(reader, Filters(now=filters.now, since=since, until=until + 1), RM).rows(None))
     seen = [at for at in times if not any(gap["since"] < at < (gap["until"] or at + 1) for gap in unread)]
-    probes, other = (
-        literal_rows(reader.connection, ["aggregate", "at"], [[aggregate, at] for aggregate in members for at in seen]),
-        gauge_samples.alias(),
-    )
-    held = select(other.c.period_end).where(other.c.aggregate == probes.c.aggregate, other.c.at <= probes.c.at)
-    held = (
-        held.where(other.c.period_end <= probes.c.at + LONGEST_SAMPLE_PERIOD_MS)
-        .order_by(other.c.period_end.desc())
-        .limit(1)
-    )
-    samples = gauge_samples.c
-    statement = select(probes.c.aggregate, probes.c.at, *(func.sum(samples[name]).label(name) for name in _FIGURES))
-    statement = statement.join_from(
-        probes,
-        gauge_samples,
-        (samples.aggregate == probes.c.aggregate) & (samples.period_end == held.correlate(probes).scalar_subquery()),
-    )
     levels: defaultdict[tuple[int, int], Record] = defaultdict(dict)
-    for aggregate, at, *figures in reader.connection.execute(statement.group_by(probes.c.aggregate, probes.c.at)):
-        levels[aggregate, at] = {
-            name: None if value is None else int(value) for name, value in zip(_FIGURES, figures, strict=True)
-        }
+    for probe, rows in samples.held_at(reader, members, seen, _FIGURES, of_nodes).items():
+        for place, name in enumerate(_FIGURES, 3):
+            known = [row[place] for row in rows if row[place] is not None]
+            levels[probe][name] = sum(known) if known else None
     return times, {aggregate: [levels[aggregate, at] for at in times] for aggregate in members}

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Final
+from typing import Any, Final
 
 from sqlalchemy import case, func, select, union_all
 
 from store import journal
+from store.archive.scope import Scope
 from store.database import AnyRow, AnySelect
 from store.queries import apps as app_query
 from store.queries import containers as container_query
@@ -20,7 +21,7 @@ from store.reading.filters import END_OF_TIME, Filters
 from store.reading.reader import Reader, contains
 from store.reading.topology import rows_of
 from store.schema import aggregates, apps, attempts, containers, topology
-from store.spans import Only, in_two
+from store.spans import Only, in_two, overlapping
 from store.words import ids_of
 from yarnmodel.events import History
 from yarnmodel.ids import Kind, is_on
@@ -96,10 +97,10 @@ class _Tree:
         for row in self._branches(nodes, usually_open=len(nodes) <= _OPEN_AT_FIRST):
             yield row
             if row.get("open"):
-                query = container_query.everything().where(reader.in_cluster())
-                query = query.where(contains(aggregates.c.name, filters.search)) if filters.search else query
+                named = select(aggregates.c.id).where(contains(aggregates.c.name, filters.search or ""))
+                found = [containers.c.aggregate.in_(reader.connection.scalars(named).all())] if filters.search else []
                 node = reader.connection.scalars(ids_of(row["id"])).all()
-                yield from self._containers(query, 1, row["id"], (containers.c.node, node))
+                yield from self._containers(found, 1, row["id"], None, (containers.c.node, node))
 
     def _members(self, kind: Kind) -> list[tuple[int, History]]:
         query = rows_of(self._reader, kind, topology.c.live | (topology.c.since > (self._filters.since or 0)))
@@ -109,7 +110,12 @@ class _Tree:
 
     def _branches(self, members: list[tuple[int, History]], usually_open: bool) -> Iterator[Record]:
         shown = members[:_MOST_BRANCHES]
-        times, found = levels.thinned(self._reader, [aggregate for aggregate, _ in shown], self._filters)
+        times, found = levels.thinned(
+            self._reader,
+            [aggregate for aggregate, _ in shown],
+            self._filters,
+            any(history.entity.kind is Kind.NODE for _, history in shown),
+        )
         for aggregate, history in shown:
             name = history.entity.id
             strip = {"times": times, "mb": [level.get("allocated_mb") for level in found[aggregate]]}
@@ -125,11 +131,9 @@ class _Tree:
             if not shown["open"]:
                 continue
             known = select(attempts.c.attempt).where(attempts.c.aggregate == row.aggregate)
-            numbers = sorted(
-                self._reader.connection.scalars(
-                    known.union(select(containers.c.attempt).where(containers.c.aggregate == row.aggregate))
-                )
-            )
+            used = select(containers.c.attempt).filter_by(aggregate=row.aggregate).group_by(containers.c.attempt)
+            held = self._reader.containers(used, Scope(containers, aggregates=[row.aggregate]))
+            numbers = sorted({*self._reader.connection.scalars(known), *(each.attempt for each in held)})
             tries = journal.histories(
                 self._reader.words, [journal.key_of(row.aggregate, Kind.ATTEMPT, number) for number in numbers]
             )
@@ -138,17 +142,26 @@ class _Tree:
                 own = attempt and self._row(attempt, depth + 1, f"attempt {number}", True)
                 yield from [own] if own else []
                 if not own or own["open"]:
-                    query = container_query.everything().where(
-                        containers.c.aggregate == row.aggregate, containers.c.attempt == number
-                    )
-                    yield from self._containers(query, depth + 2, f"{row.id}/{number}")
+                    its = [containers.c.aggregate == row.aggregate, containers.c.attempt == number]
+                    yield from self._containers(its, depth + 2, f"{row.id}/{number}", [row.aggregate])
 
-    def _containers(self, query: AnySelect, depth: int, parent: str, only: Only | None = None) -> Iterator[Record]:
-        (since, until), key = self._filters.window, list(containers.primary_key)
-        troubled = case((self._reader.one_of(containers.c.ending, ("failed", "node_lost", "preempted")), 0), else_=1)
-        lean = query.with_only_columns(*key, containers.c.live_from, troubled.label("fine"), maintain_column_froms=True)
-        shown = union_all(*in_two(containers, lean, since, until, only)).subquery()
-        rows, more = self._first(select(shown), shown.c.fine, shown.c.live_from.desc())
+    def _containers(
+        self, conditions: list[Any], depth: int, parent: str, app: list[int] | None, only: Only | None = None
+    ) -> Iterator[Record]:
+        (since, until), key, reader = self._filters.window, list(containers.primary_key), self._reader
+        fine = case((reader.one_of(containers.c.ending, ("failed", "node_lost", "preempted")), 0), else_=1)
+        lean = select(*key, containers.c.live_from, fine.label("fine")).where(*conditions)
+        stored = lean if app else lean.where(*reader.containers_in_cluster())
+        shown = union_all(*in_two(containers, stored, since, until, only)).subquery()
+        rows, more = self._first(
+            select(shown), shown.c.fine, shown.c.live_from.desc(), *shown.c["aggregate", "attempt", "number"]
+        )
+        old = lean.where(overlapping(containers, since, until), *([only[0].in_(only[1])] if only else []))
+        scope, total = Scope(containers, since, until, app), len(rows) + more
+        rows += reader.archive.rows(old.order_by(fine, containers.c.live_from.desc(), *key).limit(_MOST_LEAVES), scope)
+        total += sum(row[0] for row in reader.archive.rows(old.with_only_columns(func.count(key[0])), scope))
+        rows = sorted(rows, key=lambda row: (row.fine, -row.live_from, *row[:3]))[:_MOST_LEAVES]
+        more = total - len(rows)
         found = journal.histories(self._reader.words, [container_query.key_of(row) for row in rows])
         for row in sorted(rows, key=lambda row: (row.live_from, row.number)):
             history = found[container_query.key_of(row)]

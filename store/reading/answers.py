@@ -8,11 +8,12 @@ from typing import Any, Final, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, Table, Text, and_, false, literal, or_
 
+from store.archive.scope import Scope
 from store.database import AnyRow, AnySelect
 from store.reading.columns import Record
 from store.reading.filters import Filters
 from store.reading.reader import Reader
-from store.spans import Only, in_two
+from store.spans import Only, in_two, overlapping
 from yarnmodel.errors import FilterError
 
 Cursor = list[int | float | str]
@@ -40,6 +41,16 @@ class By(NamedTuple):
 
 
 Part = tuple[AnySelect, Sequence[By]]
+
+
+class Archived(NamedTuple):
+    """The same question, put to the archive. Its keys all ascend or all descend."""
+
+    query: AnySelect
+    order: Sequence[By]
+    scope: Scope
+    by_time: bool = True
+    """Whether the first key is a time."""
 
 
 def listed(
@@ -83,9 +94,10 @@ def selected(
     records: Records,
     sifts: bool = False,
     newest_last: bool = False,
+    archived: Archived | None = None,
 ) -> Answer:
     """Stream a query through `records`, a batch at a time. If it `sifts`, it gives None for a row to leave out."""
-    return _streamed(reader, [(query, order)], records, sifts, newest_last)
+    return _streamed(reader, [(query, order)], records, sifts, newest_last, archived=archived)
 
 
 def newest_first(
@@ -96,6 +108,7 @@ def newest_first(
     records: Records,
     few: bool = False,
     only: Only | None = None,
+    archived: tuple[AnySelect, Scope] | None = None,
 ) -> Answer:
     """The same for the apps or containers that overlap the filters' window. At an instant, `records` sifts.
 
@@ -107,7 +120,10 @@ def newest_first(
         (part, [By(start + 0 if few or earlier else start, descending=True), *key])
         for earlier, part in enumerate(in_two(table, query, *filters.window, only))
     ]
-    return _streamed(reader, parts, records, sifts=filters.at is not None, newest_last=False)
+    old = archived and Archived(
+        archived[0].where(overlapping(table, *filters.window)), [By(start, descending=True), *key], archived[1]
+    )
+    return _streamed(reader, parts, records, sifts=filters.at is not None, newest_last=False, archived=old)
 
 
 def interleaved(reader: Reader, parts: Sequence[Part], records: Records) -> Answer:
@@ -116,7 +132,13 @@ def interleaved(reader: Reader, parts: Sequence[Part], records: Records) -> Answ
 
 
 def _streamed(
-    reader: Reader, parts: Sequence[Part], records: Records, sifts: bool, newest_last: bool, merge: bool = False
+    reader: Reader,
+    parts: Sequence[Part],
+    records: Records,
+    sifts: bool,
+    newest_last: bool,
+    merge: bool = False,
+    archived: Archived | None = None,
 ) -> Answer:
     """The parts have keys of the same types. They follow each other, unless told to `merge`."""
 
@@ -126,18 +148,25 @@ def _streamed(
     def stream(after: Cursor | None, limit: int | None, backwards: bool = False) -> Iterator[tuple[AnyRow, Record]]:
         size = min(_BATCH, max(limit or _BATCH, 100))
 
-        def read(query: AnySelect, order: Sequence[By]) -> Iterator[AnyRow]:
+        def ordered(query: AnySelect, order: Sequence[By]) -> AnySelect:
             chosen = query.add_columns(*(by.column.label(f"by_{index}") for index, by in enumerate(order)))
             chosen = chosen.where(_beyond(order, after)) if after else chosen
             chosen = chosen.order_by(*(by.column.desc() if by.descending != backwards else by.column for by in order))
-            result = reader.connection.execute(chosen.limit(None if sifts else limit).execution_options(yield_per=size))
-            for batch in result.partitions():
+            return chosen.limit(None if sifts else limit)
+
+        def read(part: Part) -> Iterator[AnyRow]:
+            for batch in reader.connection.execute(ordered(*part).execution_options(yield_per=size)).partitions():
                 yield from batch
 
-        each = [read(*part) for part in parts]
-        found = islice(
-            heapq.merge(*each, key=keys, reverse=backwards) if merge else chain(*each), None if sifts else limit
-        )
+        each = list(map(read, parts))
+        found: Iterator[AnyRow] = heapq.merge(*each, key=keys, reverse=backwards) if merge else chain(*each)
+        if archived:
+            query, order, scope, by_time = archived
+            statement, descending = ordered(query, order), order[0].descending != backwards
+            if after and by_time:  # Earlier pages had the files on the other side of the cursor.
+                scope = scope._replace(**{"until" if descending else "since": after[0]})  # type: ignore[arg-type]
+            found = reader.archive.merged(found, statement, scope, keys, descending, by_time)
+        found = islice(found, None if sifts else limit)
         batches = iter(lambda: list(islice(found, size)), [])
         pairs = (pair for batch in batches for pair in zip(batch, records(batch), strict=True))
         return islice(((row, record) for row, record in pairs if record is not None), limit)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from sqlalchemy import func, select, text
 
 from store import journal, schema
+from store.archive.scope import Scope
 from store.reading.reader import Reader
 from store.records import SOURCE
 from store.schema import FAILED_EXIT, KIND_CODES, aggregates, containers, events, sources
@@ -62,17 +63,13 @@ def first_app(reader: Reader) -> int | None:
 
 def failures_by_host(reader: Reader, since: int) -> dict[str, set[str]]:
     """The apps that had a container fail on each host."""
-    query = (
-        select(containers.c.node, aggregates.c.name)
-        .join(aggregates, aggregates.c.id == containers.c.aggregate)
-        .distinct()
-    )
-    query = query.where(
-        text(FAILED_EXIT), containers.c.node.is_not(None), containers.c.live_until >= since, reader.in_cluster()
-    )
-    found = defaultdict(set)
-    for node, app_id in reader.connection.execute(query.where(reader.one_of(containers.c.ending, ["failed"]))).all():
-        found[host_of(reader.words.text(node))].add(app_id)
+    row, found = containers.c, defaultdict(set)
+    query = select(row.node, row.aggregate).where(text(FAILED_EXIT), row.node.is_not(None), row.live_until >= since)
+    query = query.where(reader.one_of(row.ending, ["failed"]))
+    failed = list(reader.containers(query, Scope(containers, since)))
+    apps = reader.named(app for _, app in failed) if failed else {}
+    for node, app in failed:
+        found[host_of(reader.words.text(node))].add(apps[app][1])
     return found
 
 

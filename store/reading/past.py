@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from functools import cache
+from itertools import chain
 from typing import Final
 
 from sqlalchemy import and_, exists, func, or_, select, text
 
 from store import journal
+from store.archive.scope import Scope
 from store.queries import apps as app_query
 from store.reading.columns import Record
 from store.reading.filters import END_OF_TIME
@@ -55,21 +57,26 @@ def long_containers(reader: Reader, since: int, until: int, at_least: int, state
     row = containers.c
     same = (events.c.aggregate == row.aggregate, events.c.attempt == row.attempt, events.c.number == row.number)
     was = exists().where(*same, events.c.kind == KIND_CODES[Kind.CONTAINER], reader.one_of(events.c.state, [state]))
-    query = select(row.aggregate, row.attempt, row.number).where(*lasting(containers, since, until, at_least), was)
-    query = query.where(row.aggregate + 0 == aggregates.c.id, reader.in_cluster())
-    keys = [journal.key_of(app, Kind.CONTAINER, *own) for app, *own in reader.connection.execute(query)]
-    return _histories(reader, keys)
+    query = select(row.aggregate, row.attempt, row.number).where(*lasting(containers, since, until, at_least))
+    found = [tuple(key) for key in reader.connection.execute(query.where(was, *reader.containers_in_cluster()))]
+    if long := {tuple(key) for key in reader.archive.rows(query, Scope(containers, since, until))}:
+        apps = sorted({key[0] for key in long})
+        in_state = select(*events.c["aggregate", "attempt", "number"]).where(reader.one_of(events.c.state, [state]))
+        found += long & {tuple(key) for key in reader.archive.rows(in_state, Scope(events, aggregates=apps))}
+    return _histories(reader, [journal.key_of(app, Kind.CONTAINER, *own) for app, *own in sorted(found)])
 
 
 def failed_containers(reader: Reader, since: int, until: int) -> Iterator[tuple[int, str, int]]:
     """When each failed, in order, with its host and its app's aggregate."""
     row, host = containers.c, cache(lambda node: host_of(reader.words.text(node)))
-    query = select(row.live_until, row.node, row.aggregate).order_by(row.live_until)
+    query = select(row.live_until, *containers.primary_key, row.node).order_by(row.live_until, *containers.primary_key)
     query = query.where(text(FAILED_EXIT), row.live_until.between(since, until), row.node.is_not(None))
     query = query.where(reader.one_of(row.ending + 0, ["failed"]))
-    query = query if reader.all_clusters else query.where(row.aggregate + 0 == aggregates.c.id, reader.in_cluster())
-    found = reader.connection.execute(query.execution_options(yield_per=_BATCH))
-    return ((at, host(node), app) for rows in found.partitions() for at, node, app in rows)
+    stored = reader.connection.execute(query.where(*reader.containers_in_cluster()).execution_options(yield_per=_BATCH))
+    found = reader.archive.merged(
+        chain.from_iterable(stored.partitions()), query, Scope(containers, since, until), tuple, False, True
+    )
+    return ((at, host(node), app) for at, app, _, _, node in found)
 
 
 def histories(reader: Reader, kind: Kind, since: int, until: int, outcomes: Collection[str] = ()) -> Iterator[History]:

@@ -8,6 +8,8 @@ from typing import Final, NamedTuple
 
 from sqlalchemy import Column, ColumnElement, func, select
 
+from store.archive.reading import Archive
+from store.archive.scope import Scope
 from store.database import literal_rows
 from store.reading.filters import Filters
 from store.reading.reader import Reader
@@ -30,7 +32,8 @@ def bounds(reader: Reader, filters: Filters) -> list[int]:
     """Where each period begins, and where the last ends. With no window, it is all that is recorded."""
     since, until = filters.window
     if since is None:
-        firsts = (reader.connection.scalar(select(func.min(column))) for column in (apps.c.live_from, events.c.at))
+        firsts = [reader.connection.scalar(select(func.min(column))) for column in (apps.c.live_from, events.c.at)]
+        firsts += _earlier_in_archive(reader, min(filter(None, firsts), default=filters.now))
         since = min((at for at in firsts if at is not None), default=filters.now)
     if until is None:  # The RM's clock can be ahead of ours.
         until = max(filters.now, reader.connection.scalar(select(func.max(events.c.at))) or 0) + 1
@@ -40,6 +43,11 @@ def bounds(reader: Reader, filters: Filters) -> list[int]:
         if len(found) > MOST_PERIODS:
             raise UsageError(f"That is over {MOST_PERIODS:,} periods. Narrow it with --since, or make --per longer.")
     return [*found, until]
+
+
+def _earlier_in_archive(reader: Reader, at: int) -> list[int]:
+    earlier = select(func.min(events.c.at)).where(events.c.at < at)
+    return [row[0] for row in Archive(reader.words).rows(earlier, Scope(events, until=at - 1))]
 
 
 def _next(at: int, filters: Filters) -> int:

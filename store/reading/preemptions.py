@@ -5,6 +5,7 @@ from typing import Final
 
 from sqlalchemy import select
 
+from store.archive.scope import Scope
 from store.reading import stretches
 from store.reading.columns import INTEGER, TEXTS, TIME, Record
 from store.reading.reader import Reader
@@ -32,7 +33,9 @@ def preemptions(reader: Reader, aggregate: int, app: History) -> list[Record]:
     if not lost:
         ends = select(containers.c.live_until).filter_by(aggregate=aggregate)
         ends = ends.where(reader.one_of(containers.c.ending + 0, ["preempted"]))
-        lost = [(at, 1) for at in sorted(reader.connection.scalars(ends))]
+        lost = [
+            (at, 1) for (at,) in sorted(map(tuple, reader.containers(ends, Scope(containers, aggregates=[aggregate]))))
+        ]
     found: list[Record] = []
     for _, group in groupby(lost, lambda each: (each[0] - lost[0][0]) // _TOGETHER_MS):
         times, counts = zip(*group, strict=True)

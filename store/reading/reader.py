@@ -1,12 +1,15 @@
 """One snapshot of the store, and the look-ups that conditions need."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Final
 
 from sqlalchemy import ColumnElement, Connection, func, select, true
 
 from store import clusters, schema
+from store.archive.reading import Archive
+from store.archive.scope import Scope
+from store.database import AnyRow, AnySelect, literal_rows
 from store.words import Words, ids_of
 from yarnmodel.billing import Billing
 from yarnmodel.errors import NotFound
@@ -39,6 +42,31 @@ class Reader:
     def apps_in_cluster(self) -> list[ColumnElement[bool]]:
         """For a query of `apps` alone, which is spared the join if all clusters are wanted."""
         return [] if self.all_clusters else [schema.aggregates.c.id == schema.apps.c.aggregate, self.in_cluster()]
+
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(self.words, None if self.all_clusters else self.clusters)
+
+    def containers(self, statement: AnySelect, scope: Scope) -> Iterator[AnyRow]:
+        """The rows of a statement on `containers` alone, from the database and then from each file of the archive."""
+        stored = statement if scope.aggregates is not None else statement.where(*self.containers_in_cluster())
+        for rows in self.connection.execute(stored.execution_options(yield_per=2_000)).partitions():
+            yield from rows
+        yield from self.archive.rows(statement, scope)
+
+    def containers_in_cluster(self) -> list[ColumnElement[bool]]:
+        whose = schema.aggregates.c.id == schema.containers.c.aggregate + 0
+        return [] if self.all_clusters else [whose, self.in_cluster()]
+
+    def aggregates_named(self, *names: str) -> list[int]:
+        query = select(schema.aggregates.c.id).where(schema.aggregates.c.name.in_(names), self.in_cluster())
+        return sorted(self.connection.scalars(query))
+
+    def named(self, numbers: Iterable[int]) -> dict[int, tuple[str, str]]:
+        """For each of these aggregates, its cluster's name and its own."""
+        wanted, table = literal_rows(self.connection, ["id"], [[each] for each in set(numbers)]), schema.aggregates.c
+        rows = self.connection.execute(select(*table["id", "cluster", "name"]).where(table.id == wanted.c.id))
+        return {number: (self.clusters[cluster].name, name) for number, cluster, name in rows}
 
     def matching_words(self, part: str, matches: Callable[[str], bool]) -> list[int]:
         words = schema.words

@@ -5,10 +5,11 @@ from typing import Final, NamedTuple
 
 from sqlalchemy import case, func, select
 
+from store.archive.scope import Scope
+from store.reading import samples
 from store.reading.reader import Reader
-from store.schema import KIND_CODES, aggregates, containers, gauge_samples
-from yarnmodel.ids import Kind, serial_of
-from yarnmodel.records import LONGEST_SAMPLE_PERIOD_MS
+from store.schema import containers
+from yarnmodel.ids import serial_of
 
 _IDLE_MILLICORES: Final = 50
 
@@ -28,12 +29,16 @@ class Holding(NamedTuple):
 
 def holding(reader: Reader, app_id: str, at: int) -> Holding:
     row = containers.c
-    own = (row.aggregate == aggregates.c.id, aggregates.c.name == app_id, reader.in_cluster())
+    scope = Scope(containers, aggregates=reader.aggregates_named(app_id))
+    own = row.aggregate.in_(scope.aggregates or [])
     last = func.max(case((row.live_until <= at, row.live_until), (row.live_from <= at, row.live_from)))
     following = func.min(case((row.live_from > at, row.live_from), (row.live_until > at, row.live_until)))
-    since, until = reader.connection.execute(select(last, following).where(*own)).one()
-    query = select(row.node, row.memory_mb, row.number).where(*own, row.live_from <= at)
-    live = reader.connection.execute(query.where(func.coalesce(row.live_until, at + 1) > at)).all()
+    lasts, followings = zip(*reader.containers(select(last, following).where(own), scope), strict=True)
+    since, until = max(filter(None, lasts), default=None), min(filter(None, followings), default=None)
+    query = select(row.node, row.memory_mb, row.number).where(own, row.live_from <= at)
+    live = list(
+        reader.containers(query.where(func.coalesce(row.live_until, at + 1) > at), scope._replace(since=at, until=at))
+    )
     nodes = [reader.words.text(each.node) if each.node else "" for each in live]
     has_master = any(serial_of(each.number) == 1 for each in live)
     return Holding(since or at, until, nodes, sum(each.memory_mb or 0 for each in live), has_master)
@@ -44,13 +49,15 @@ def were_idle(reader: Reader, nodes: list[str], since: int, until: int) -> bool:
 
     It goes by node because YARN gives a container's own CPU only after it has ended.
     """
-    samples, other, count = gauge_samples.c, gauge_samples.alias().c, Counter(nodes)
-    first = select(func.max(other.period_end)).where(other.aggregate == aggregates.c.id, other.period_end <= since)
-    query = select(aggregates.c.name, func.max(samples.container_physical_millicores)).group_by(aggregates.c.name)
-    query = query.where(aggregates.c.name.in_(count), aggregates.c.kind == KIND_CODES[Kind.NODE], reader.in_cluster())
-    query = query.where(samples.aggregate == aggregates.c.id, samples.at <= until)
-    query = query.having(func.max(samples.container_physical_mb) > 0)  # A node that measures nothing reports zeros.
-    start = func.coalesce(first.correlate(aggregates).scalar_subquery(), 0)
-    query = query.where(samples.period_end.between(start, until + LONGEST_SAMPLE_PERIOD_MS))
-    most = {node: used for node, used in reader.connection.execute(query) if used is not None}
-    return all(node in most and most[node] <= _IDLE_MILLICORES * own for node, own in count.items())
+    count = Counter(nodes)
+    names = {number: name for number, (_, name) in reader.named(reader.aggregates_named(*count)).items()}
+    measured, most = set(), dict[str, int]()
+    figures = ("container_physical_mb", "container_physical_millicores")
+    for node, _, _, memory, cpu in samples.between(reader, names, since, until, figures, of_nodes=True):
+        if memory:  # A node that measures nothing reports zeros.
+            measured.add(names[node])
+        if cpu is not None:
+            most[names[node]] = max(most.get(names[node], 0), cpu)
+    return all(
+        node in measured and node in most and most[node] <= _IDLE_MILLICORES * own for node, own in count.items()
+    )

@@ -9,12 +9,12 @@ from sqlalchemy import ColumnElement, func, select
 
 from store import journal
 from store.database import AnySelect
+from store.reading import samples
 from store.reading.columns import Record
-from store.reading.filters import Filters
+from store.reading.filters import END_OF_TIME, Filters
 from store.reading.reader import Reader, among
-from store.schema import GAUGE_FIGURES, KIND_CODES, aggregates, gauge_samples, topology
+from store.schema import GAUGE_FIGURES, KIND_CODES, aggregates, topology
 from yarnmodel.ids import Kind, host_of
-from yarnmodel.records import LONGEST_SAMPLE_PERIOD_MS
 
 
 def cluster_level(reader: Reader, at: int | None) -> Record:
@@ -73,19 +73,16 @@ def _levels(
     reader: Reader, kind: Kind, at: int | None, *conditions: ColumnElement[bool]
 ) -> defaultdict[int, dict[str, Any]]:
     """Each one's last sample, added up over the label partitions."""
-    samples, other = gauge_samples, gauge_samples.alias()
-    last = select(other.c.period_end).where(other.c.aggregate == topology.c.aggregate)
-    if at is not None:
-        last = last.where(other.c.period_end <= at + LONGEST_SAMPLE_PERIOD_MS, other.c.at <= at)
-    newest = last.order_by(other.c.period_end.desc()).limit(1).correlate(topology).scalar_subquery()
-    query = rows_of(reader, kind, *conditions).with_only_columns(samples)
-    query = query.join(samples, (samples.c.aggregate == topology.c.aggregate) & (samples.c.period_end == newest))
+    members = reader.connection.scalars(
+        rows_of(reader, kind, *conditions).with_only_columns(topology.c.aggregate)
+    ).all()
+    wanted = (*GAUGE_FIGURES, "resources", "limited_users")
     levels: defaultdict[int, dict[str, Any]] = defaultdict(dict)
-    rows = reader.connection.execute(query.order_by(samples.c.at.desc())).all()
-    for aggregate, _, _, sampled_at, *figures, resources, limited_users in rows:
-        level = levels[aggregate]
-        # An older row is of a label that has since been removed.
-        if level.setdefault("sampled_at", sampled_at) == sampled_at:
+    instant, old = END_OF_TIME if at is None else at, kind is Kind.NODE and at is not None
+    for rows in samples.held_at(reader, members, [instant], wanted, old).values():
+        for aggregate, sampled_at, _, *figures, resources, limited_users, _ in rows:
+            level = levels[aggregate]
+            level["sampled_at"] = sampled_at
             named = zip(GAUGE_FIGURES, figures, strict=True)
             level |= {name: level.get(name, 0) + value for name, value in named if value is not None}
             for user, (used, limit) in json.loads(limited_users).items() if limited_users else ():

@@ -197,6 +197,17 @@ def parser() -> argparse.ArgumentParser:
             f"--keep-{kind}", metavar="DURATION", help=f"remove the {kind} that ended longer ago than this"
         )
     sub.add_argument("--dry-run", action="store_true", help="only count them")
+    sub = command("archive", "upkeep:archive", "move ended containers and old node samples to Parquet files")
+    sub.add_argument(
+        "--older-than", dest="archive_after", metavar="DURATION", help="what ended longer ago than this (default: 7d)"
+    )
+    sub.add_argument(
+        "--to",
+        dest="archive_to",
+        metavar="PLACE",
+        help="a folder, or an s3:// or hdfs:// address (default: the store's archive)",
+    )
+    sub.add_argument("--moved", action="store_true", help="only note that the store or its archive has a new place")
     return top
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from typing import Final
@@ -10,9 +11,10 @@ from collectors.clock import CLOCK
 from collectors.scrub import redact
 from migrations import open_store
 from store import audit, records, scrubbing, upkeep
+from store.archive import catalog
 from store.audit import Action
 from yarnline.config.settings import Settings, login_name
-from yarnline.operations import retention
+from yarnline.operations import archiving, retention
 from yarnmodel.errors import Problem, UsageError
 from yarnmodel.text import one_line, plural
 
@@ -22,14 +24,18 @@ _MOST_SHOWN: Final = 20
 def verify(arguments: Namespace, settings: Settings) -> None:
     with closing(open_store(settings.store, create=False)) as database:
         report = upkeep.verify(database)
-    faults = report.damage + report.stale
+    faults = report.damage + report.archive + report.stale
     for fault in faults[:_MOST_SHOWN]:
         print(one_line(fault))
     if report.damage:
         raise Problem(f"{plural(len(faults), 'fault')}. The record itself is damaged: restore a backup of the store.")
+    if report.archive:
+        raise Problem(f"{plural(len(faults), 'fault')}. The archive is not whole: restore its files from a backup.")
     if report.stale:
         raise Problem(f"{plural(len(faults), 'fault')}, all in the views. Mend them with: yarnline rebuild")
     print(f"OK: {plural(report.events, 'event')} and the {plural(report.entities, 'row')} made from them agree.")
+    if report.files:
+        print(f"The archive is whole: {plural(report.files, 'file')}.")
 
 
 def rebuild(arguments: Namespace, settings: Settings) -> None:
@@ -40,7 +46,11 @@ def rebuild(arguments: Namespace, settings: Settings) -> None:
 def backup(arguments: Namespace, settings: Settings) -> None:
     with closing(open_store(settings.store, create=False)) as database:
         upkeep.backup(database, Path(arguments.file).expanduser().absolute())
+        with database.reading() as connection:
+            location = catalog.location(connection)
     print(f"Copied {database.name} to {arguments.file}. It is a store like any other: use it with --db.")
+    if location:
+        print(f"Its archive was not copied. Copy {location} now, after the store.")
 
 
 def prune(arguments: Namespace, settings: Settings) -> None:
@@ -62,10 +72,23 @@ def prune(arguments: Namespace, settings: Settings) -> None:
     print(f"{'Would remove' if arguments.dry_run else 'Removed'} {done}. Usage is kept.")
 
 
+def archive(arguments: Namespace, settings: Settings) -> None:
+    moved = Counter[str]()
+    with closing(open_store(settings.store, create=False)) as database:
+        if arguments.moved:
+            print(f"The archive of {database.name} is {archiving.note_move(database, settings)}.")
+            return
+        for moved in archiving.archive(database, settings, CLOCK.now()):
+            if sys.stderr.isatty():
+                print(f"{moved.total():,} rows", end="\r", file=sys.stderr)
+    done = f"{plural(moved[catalog.CONTAINERS], 'container')} and {plural(moved[catalog.SAMPLES], 'node sample')}"
+    print(f"Archived {done}." if moved.total() else archiving.NOTHING)
+
+
 def scrub(arguments: Namespace, settings: Settings) -> None:
     read = changed = 0
     with closing(open_store(settings.store, create=False)) as database:
-        for rows, with_secrets in scrubbing.scrub(database, redact, arguments.dry_run):
+        for rows, with_secrets in scrubbing.scrub(database, redact, arguments.dry_run, CLOCK.now()):
             read, changed = read + rows, changed + with_secrets
             if sys.stderr.isatty():
                 print(f"{read:,} rows", end="\r", file=sys.stderr)

@@ -26,6 +26,7 @@ from yarnmodel.jobs import SiteJob
 DEFAULT_CLUSTER: Final = "default"
 _ARRAYS: Final = ("receivers", "rules", "causes", "jobs", "teams", "prices")
 _FILE_LIMIT: Final = 2**20
+_FLAGS: Final = {"archive_to": "--to", "archive_after": "--older-than"}
 
 
 def _setting(
@@ -73,6 +74,8 @@ class Settings:
     query_limit: int = _setting("query_limit", values.as_interval, 20_000)
     keep_containers: int | None = _setting("keep.containers", values.as_duration)
     keep_apps: int | None = _setting("keep.apps", values.as_duration)
+    archive_to: str | None = _setting("archive.to", values.as_archive, path=True)
+    archive_after: int = _setting("archive.after", values.as_duration, 7 * 86_400_000)
     scrub_patterns: tuple[re.Pattern[str], ...] = _setting("scrub.patterns", values.as_patterns, ())
     url: str | None = _setting("url", values.as_web_address)
     log_tails: bool = _setting("yarn.log_tails", values.yes_or_no, True)
@@ -181,7 +184,7 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Settings:
         candidates = [  # The last that is given counts.
             (f"{key} in {path}", saved.get(key), path),
             (variable, environment.get(variable) or None, None),
-            (f"--{setting.name.replace('_', '-')}", flags.get(setting.name), None),
+            (_FLAGS.get(setting.name, f"--{setting.name.replace('_', '-')}"), flags.get(setting.name), None),
         ]
         if setting.metadata["secret"] and path and (name := saved.get(f"{key}_file")):
             candidates.insert(1, (str(name), _read_text(path.parent / Path(str(name)).expanduser()), None))

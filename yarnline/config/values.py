@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Final, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -155,3 +156,16 @@ def as_prices(value: object) -> tuple[Price, ...]:
     if len({(price.queue, price.label, price.since_ms) for price in prices}) < len(prices):
         raise ValueError("two have the same queue, label and date. Make them one, or give the later its from")
     return prices
+
+
+def as_archive(value: object) -> str:
+    url = urlsplit(text := as_text(value).strip())
+    if "://" in text and (url.scheme not in ("s3", "hdfs") or not (url.netloc or url.path.strip("/"))):
+        raise ValueError("it must be a folder, or an address like s3://bucket/yarnline or hdfs://nameservice/yarnline")
+    if "://" in text and "@" in url.netloc:
+        raise ValueError(
+            "the store would keep the credentials in it. Give them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        )
+    if not text:
+        raise ValueError("it is empty. Name a folder, or leave it out")
+    return text.rstrip("/") if "://" in text else text

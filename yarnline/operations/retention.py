@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Final
 
 from store import clusters, pruning
+from store.archive import catalog, need_libraries
 from store.database import Database
 from yarnline.config.settings import Settings
 from yarnmodel.errors import NotFound
@@ -15,20 +16,28 @@ from yarnmodel.text import plural
 log = logging.getLogger(__name__)
 
 _PAUSE_S: Final = 0.3
+GRACE_MS: Final = 86_400_000
+"""How long a retired file of the archive stays, for the queries and backups that began before."""
 
 
-def seconds_between_prunes(settings: Settings) -> float:
-    """An hour, or less where history is kept for under a day."""
-    shortest = min(age for age in (settings.keep_containers, settings.keep_apps) if age is not None)
-    return min(max(shortest / 24_000, 60), 3600)
+def seconds_between_runs(*ages: int | None) -> float:
+    """An hour, or less where an age is under a day."""
+    return min(max(min(age for age in ages if age is not None) / 24_000, 5), 3600)
 
 
-def prune(database: Database, settings: Settings, now: int, dry_run: bool = False) -> Iterator[tuple[int, int]]:
-    """Yields the containers and apps removed so far."""
+def chosen_clusters(database: Database, settings: Settings) -> list[clusters.Cluster]:
     with database.reading() as connection:
         chosen = [cluster for cluster in clusters.every(connection) if settings.cluster in (None, cluster.name)]
     if settings.cluster and not chosen:
         raise NotFound(f"The store has no cluster {settings.cluster!r}.")
+    return chosen
+
+
+def prune(
+    database: Database, settings: Settings, now: int, dry_run: bool = False, grace: int = 0
+) -> Iterator[tuple[int, int]]:
+    """Yields the containers and apps removed so far. The archive's files are deleted once the `grace` is over."""
+    chosen = chosen_clusters(database, settings)
     before = [0 if age is None else now - age for age in (settings.keep_containers, settings.keep_apps)]
     containers = apps = 0
     for cluster in chosen:
@@ -36,12 +45,19 @@ def prune(database: Database, settings: Settings, now: int, dry_run: bool = Fals
         for more_containers, more_apps in [pruning.count(*arguments)] if dry_run else pruning.prune(*arguments, now):
             containers, apps = containers + more_containers, apps + more_apps
             yield containers, apps
+    with database.reading() as connection:
+        if dry_run or not catalog.location(connection):
+            return
+    need_libraries()
+    from store.archive import care
+
+    care.sweep(database, now, now + 1 - grace)
 
 
 def prune_in_background(database: Database, settings: Settings, stopping: threading.Event, now: int) -> None:
     done = None
     with suppress(NotFound):  # Nothing has been recorded yet.
-        for so_far in prune(database, settings, now):
+        for so_far in prune(database, settings, now, grace=GRACE_MS):
             done = so_far
             if stopping.wait(_PAUSE_S):  # The pause lets the recorder commit.
                 break

@@ -1,4 +1,4 @@
-"""Run what falls to the holder of a cluster's lease: its alerter, notifiers, reaper, retention and summaries."""
+"""Run what falls to the holder of a cluster's lease: alerts, kills, pruning, archiving and summaries."""
 
 import asyncio
 import logging
@@ -12,14 +12,16 @@ from typing import Final
 
 from collectors.clock import CLOCK
 from store import app_summaries, clusters, level_summaries
+from store.archive import need_libraries
 from store.database import Database, StoreError
 from yarnline.alerts.alerter import Alerter
 from yarnline.alerts.channels import channels
 from yarnline.alerts.notifier import Notifier
 from yarnline.alerts.webhooks import post
 from yarnline.config.settings import Settings
+from yarnline.operations.archiving import archive_in_background
 from yarnline.operations.reaper import Reaper
-from yarnline.operations.retention import prune_in_background, seconds_between_prunes
+from yarnline.operations.retention import prune_in_background, seconds_between_runs
 from yarnline.roles.threads import Threads
 from yarnmodel.alerts import Alert
 from yarnmodel.errors import Undelivered
@@ -39,6 +41,8 @@ class Background:
 
     def __init__(self, database: Database, settings: Settings) -> None:
         channels(settings.receivers, "")  # A wrong address stops the start.
+        if settings.archive_to:
+            need_libraries()
         self._database, self._settings = database.twin(), settings
         self._threads = Threads()
         self._alerters: dict[str, Alerter] = {}
@@ -116,7 +120,16 @@ class Background:
             threads.repeat("Killing leaked apps", partial(while_leading, reaper.reap, 2 * _TICK_S))
         if settings.keep_containers is not None or settings.keep_apps is not None:
             prune = partial(prune_in_background, database, replace(settings, cluster=cluster), threads.stopping)
-            threads.repeat("Pruning", partial(while_leading, prune, seconds_between_prunes(settings)))
+            threads.repeat(
+                "Pruning",
+                partial(while_leading, prune, seconds_between_runs(settings.keep_containers, settings.keep_apps)),
+            )
+        if settings.archive_to:
+            own = replace(settings, cluster=cluster)
+            pause_s = seconds_between_runs(settings.archive_after)
+            threads.repeat(
+                "Archiving", partial(while_leading, lambda _: archive_in_background(own, threads.stopping), pause_s)
+            )
 
     def _beat(self, url: str) -> float:
         self._clusters()  # With no store there are no alerts, so there must be no beat.

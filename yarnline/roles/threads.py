@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Final
 
+from store.archive import ArchiveError
 from store.database import StoreError
+from yarnmodel.errors import Problem
 
 log = logging.getLogger(__name__)
 
 _AFTER_FAULT_S: Final = 1.0
+_AFTER_ARCHIVE_FAULT_S: Final = 60.0
 _LAST_STEP_S: Final = 3.0
 
 
@@ -28,13 +31,12 @@ class Threads:
                 try:
                     pause_s = step()
                 except Exception as error:
-                    away = isinstance(error, StoreError)
+                    away, explained = isinstance(error, StoreError), isinstance(error, Problem)
                     if type(error) is not trouble and not (away and quiet_about_store):
-                        log.error(
-                            "%s failed: %s Trying again.", name, error if away else f"{error!r}.", exc_info=not away
-                        )
+                        said = error if explained else f"{error!r}."
+                        log.error("%s failed: %s Trying again.", name, said, exc_info=not explained)
                         trouble = type(error)
-                    pause_s = _AFTER_FAULT_S
+                    pause_s = _AFTER_ARCHIVE_FAULT_S if isinstance(error, ArchiveError) else _AFTER_FAULT_S
                 else:
                     if trouble:
                         log.info("%s works again.", name)

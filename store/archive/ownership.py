@@ -1,0 +1,74 @@
+"""Tie an archive to its one store. A copy of the store may read the files, and must never change them."""
+
+from typing import Final
+
+import msgspec
+from sqlalchemy import delete, insert
+
+from store import positions
+from store.archive import ArchiveError, catalog
+from store.archive.place import Place
+from store.database import Connection, Database, take_turns
+from store.schema import archive
+
+_MARKER: Final = "_yarnline.json"
+
+
+class _Owner(msgspec.Struct):
+    store: str
+    """The name that the store drew when it was made, which its copies share."""
+    database: str
+    """Its file, or its database's name."""
+
+
+def own(database: Database, location: str | None = None, moved: bool = False) -> Place:
+    """The place that this store may write to: `location`, or else the one that it remembers.
+
+    With `moved`, the store or the archive has a new address, and takes the old one's place.
+    """
+    with database.reading() as connection:
+        known, files = catalog.location(connection), catalog.listed(connection)
+        mine = _owner(database, connection)
+    if (location := location or known) is None:
+        raise ArchiveError("The store has no archive yet. Say where it goes, with --to or under [archive].")
+    place = Place(location)
+    if files and location != known and not moved:
+        raise ArchiveError(
+            f"The store's archive is in {known}, not in {location}. To move it, copy all its files there, and run: "
+            "yarnline archive --moved --to NEW_PLACE"
+        )
+    found = _read(place)
+    if found and found.store != mine.store:
+        raise ArchiveError(f"{location} is the archive of another store, {found.database}. Give each its own folder.")
+    if found and found != mine and not moved:
+        raise ArchiveError(
+            f"The archive {location} belongs to {found.database}, of which this store is a copy, and was left as it "
+            "is. If this store has taken that one's place, run: yarnline archive --moved"
+        )
+    if moved or not found:  # An empty folder can be a volume that is not mounted.
+        for file in (file for file in files if place.size(file.path) != file.bytes):
+            raise ArchiveError(f"{location} lacks the archive's file {file.path}. Mount it, or copy all files there.")
+        place.put(_MARKER, msgspec.json.encode(mine))
+    if location != known:
+        with database.writing() as connection:
+            take_turns(connection)
+            if catalog.location(connection) not in (known, location):
+                raise ArchiveError("Another archiver has just chosen another place. Give all the same [archive] to.")
+            connection.execute(delete(archive))
+            connection.execute(insert(archive).values(location=location))
+    return place
+
+
+def _owner(database: Database, connection: Connection) -> _Owner:
+    name = database.path.resolve() if database.path else connection.engine.url.database
+    return _Owner(positions.store_name(connection), str(name))
+
+
+def _read(place: Place) -> _Owner | None:
+    if place.size(_MARKER) is None:
+        return None
+    with place.failing("read"), place.open(_MARKER) as file:
+        try:
+            return msgspec.json.decode(file.read(), type=_Owner)
+        except msgspec.DecodeError:
+            raise ArchiveError(f"{_MARKER} in {place.location} is damaged. Delete it, and try again.") from None
