@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 HADOOP_VERSIONS := 2.10.2 3.3.6 3.4.2 3.5.0
 
-.PHONY: demo test quick lint reference test-versions test-livy test-services benchmarks recording screenshot
+.PHONY: demo test quick lint reference test-versions test-livy test-services test-archived soak benchmarks recording screenshot
 
 demo: .venv/installed
 	@echo "(For the commands below, first: source .venv/bin/activate)"
@@ -40,6 +40,13 @@ test-services: .venv/installed-dev
 	$(BIN)/python -c 'from tests.real.yarn_services import classpath; classpath()'
 	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest -m services'
 
+test-archived: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --archived tests/scenarios
+
+# It mounts a small disk to fill, so it needs root.
+soak: .venv/installed-dev
+	unshare --mount $(BIN)/python -m tests.soak
+
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks.recording
 	$(BIN)/python -m benchmarks.deployments
@@ -50,6 +57,7 @@ benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks.backlog
 	$(BIN)/python -m benchmarks.timeline_server
 	$(BIN)/python -m benchmarks.scale
+	folder=$$(mktemp -d) && $(BIN)/python -m benchmarks.archive $$folder; rm -rf $$folder
 
 recording: .venv/installed-dev
 	$(BIN)/python -m tests.real.record_demo

@@ -1,4 +1,4 @@
-"""`yarnline run`, on one core, against a large cluster: `python -m benchmarks.scale [NODES [MINUTES [HANGING]]]`.
+"""`yarnline run` against a large cluster: `python -m benchmarks.scale [NODES [MINUTES [HANGING]]] [--archive]`.
 
 With no arguments: 10,000 nodes for an hour, then 1,000, and then 10,000 of which a tenth hang.
 """
@@ -24,6 +24,8 @@ from tests.real.services import eventually, free_ports
 from tests.simulator import Hook
 
 SCRAPE_S = 15
+ARCHIVING = "--archive" in sys.argv
+"""Whether containers are archived after a minute, instead of being pruned."""
 
 
 async def keep_a_page_open(url):
@@ -39,13 +41,15 @@ async def measure(folder, hook, nodes, minutes, hanging):
     port, (*others, own) = free_ports(3), sorted(os.sched_getaffinity(0))
     cluster, web = Cluster(nodes, port, hanging), SimpleNamespace(url=f"http://127.0.0.1:{port + 2}")
     await cluster.serve()
-    settings = f'[timeline]\nlisten = "127.0.0.1:{port + 1}"\n[keep]\ncontainers = "5m"\n'
+    settings = f'[timeline]\nlisten = "127.0.0.1:{port + 1}"\n'
+    settings += '[archive]\nto = "archive"\nafter = "1m"\n' if ARCHIVING else '[keep]\ncontainers = "5m"\n'
     (folder / "settings.toml").write_text(f'{settings}[[receivers]]\nwebhook = "{hook.url}"')
     words = ("--rm", f"127.0.0.1:{port}", "--listen", f"127.0.0.1:{port + 2}", "--config", folder / "settings.toml")
     print(f"{nodes:,} nodes, {hanging:.0%} hanging")
     print("minute  CPU s  memory MB  worst lag s  unposted  longest wait of a node s")
     with running("run", *words, "--db", folder / "db", log=folder / "log") as run:
-        os.sched_setaffinity(run.pid, [own])
+        if not ARCHIVING:  # The archiver would inherit the one core.
+            os.sched_setaffinity(run.pid, [own])
         os.sched_setaffinity(0, others or [own])
         tasks, began, used = [asyncio.create_task(cluster.live())], time.monotonic(), [0]
         await asyncio.sleep(4)
@@ -84,11 +88,10 @@ async def measure(folder, hook, nodes, minutes, hanging):
 
 
 def main():
+    given = [word for word in sys.argv[1:] if word != "--archive"]
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    nodes, minutes, hanging = map(float, [*sys.argv[1:], *["10000", "15", "0"][len(sys.argv) - 1 :]])
-    for case in (
-        [(int(nodes), int(minutes), hanging)] if sys.argv[1:] else [(10_000, 60, 0), (1_000, 4, 0), (10_000, 5, 0.1)]
-    ):
+    nodes, minutes, hanging = map(float, [*given, *["10000", "15", "0"][len(given) :]])
+    for case in [(int(nodes), int(minutes), hanging)] if given else [(10_000, 60, 0), (1_000, 4, 0), (10_000, 5, 0.1)]:
         with tempfile.TemporaryDirectory() as folder, closing(Hook()) as hook:
             asyncio.run(measure(Path(folder), hook, *case))
 

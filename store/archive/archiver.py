@@ -131,6 +131,8 @@ class Archiver:
         self._place.put(path, content)
         try:
             with self.locked() as (connection, _):
+                if catalog.location(connection) != self._place.location:
+                    raise Overtaken
                 listing = update(archive_files).where(_files.id == number, _files.retired_at.is_(None))
                 if not (
                     file := connection.execute(

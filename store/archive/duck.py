@@ -17,6 +17,7 @@ _SETTINGS: Final[dict[str, Any]] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
     "temp_directory": "",
+    "threads": 1,  # Each table is small, and threads would cost more than they save.
 }
 
 

@@ -42,7 +42,7 @@ class File:
     def read(self, index: int, columns: Sequence[str] | None = None) -> Any:
         """One row group, with the rows that do not count too."""
         with self._checked():
-            table = self._parquet.read_row_group(index, columns)
+            table = self._parquet.read_row_group(index, columns, use_threads=len(columns or ()) > 4)
             if len(table) != self.row_groups[index].rows:
                 raise arrow.ArrowInvalid("rows are missing from it")
         return table

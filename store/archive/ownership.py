@@ -9,7 +9,7 @@ from store import positions
 from store.archive import ArchiveError, catalog
 from store.archive.place import Place
 from store.database import Connection, Database, take_turns
-from store.schema import archive
+from store.schema import archive, archive_files
 
 _MARKER: Final = "_yarnline.json"
 
@@ -21,13 +21,13 @@ class _Owner(msgspec.Struct):
     """Its file, or its database's name."""
 
 
-def own(database: Database, location: str | None = None, moved: bool = False) -> Place:
-    """The place that this store may write to: `location`, or else the one that it remembers.
+def check(database: Database, location: str | None, moved: bool = False) -> tuple[Place, bool]:
+    """The place that this store may write to, and whether it is marked as this store's already.
 
-    With `moved`, the store or the archive has a new address, and takes the old one's place.
+    That is `location`, or else the one that it remembers. With `moved`, the store or the archive has a new address.
     """
     with database.reading() as connection:
-        known, files = catalog.location(connection), catalog.listed(connection)
+        known, files = catalog.location(connection), catalog.listed(connection, archive_files.c.held > 0)
         mine = _owner(database, connection)
     if (location := location or known) is None:
         raise ArchiveError("The store has no archive yet. Say where it goes, with --to or under [archive].")
@@ -48,14 +48,20 @@ def own(database: Database, location: str | None = None, moved: bool = False) ->
     if moved or not found:  # An empty folder can be a volume that is not mounted.
         for file in (file for file in files if place.size(file.path) != file.bytes):
             raise ArchiveError(f"{location} lacks the archive's file {file.path}. Mount it, or copy all files there.")
+    return place, found == mine and location == known
+
+
+def own(database: Database, location: str | None = None, moved: bool = False) -> Place:
+    """Check the place, mark it as this store's, and remember it."""
+    place, marked = check(database, location, moved)
+    if not marked:
+        with database.reading() as connection:
+            mine = _owner(database, connection)
         place.put(_MARKER, msgspec.json.encode(mine))
-    if location != known:
         with database.writing() as connection:
             take_turns(connection)
-            if catalog.location(connection) not in (known, location):
-                raise ArchiveError("Another archiver has just chosen another place. Give all the same [archive] to.")
             connection.execute(delete(archive))
-            connection.execute(insert(archive).values(location=location))
+            connection.execute(insert(archive).values(location=place.location))
     return place
 
 

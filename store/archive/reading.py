@@ -16,7 +16,7 @@ from store.schema import archive_files, archived_apps, events, gauge_samples
 from store.words import Words
 
 if TYPE_CHECKING:
-    from store.archive.scan import Scanner
+    from store.archive.scan import Source
 
 # The archive's `events` and `gauge_samples` have these columns beside the store's.
 APP_ID: Final = column("app_id", Text)
@@ -40,7 +40,7 @@ class Archive:
         return chain.from_iterable(self.by_file(statement, scope))
 
     def by_file(self, statement: AnySelect, scope: Scope) -> Iterator[Iterator[AnyRow]]:
-        return map(self._reading(statement, scope), [file.id for file in self._files(scope)])
+        return self._scan(statement, scope, [file.id for file in self._files(scope)])
 
     def merged(
         self,
@@ -58,8 +58,9 @@ class Archive:
         if not (files := self._files(scope)):
             yield from stored
             return
-        read, heads, last = self._reading(statement, scope._replace(paged=True)), list[_Head](), None
         waiting = sorted(files, key=lambda file: file.until if descending else -file.since)
+        scan = self._scan(statement, scope._replace(paged=True), [file.id for file in reversed(waiting)])
+        heads, last = list[_Head](), None
 
         def advance(rows: Iterator[AnyRow]) -> None:
             if (row := next(rows, None)) is not None:
@@ -71,7 +72,8 @@ class Archive:
         advance(stored)
         while heads or waiting:
             if waiting and (not heads or not by_time or reached(waiting[-1], heads[0].keys[0])):
-                advance(read(waiting.pop().id))
+                waiting.pop()
+                advance(next(scan))
                 continue
             head = heapq.heappop(heads)
             if head.keys != last:
@@ -88,7 +90,7 @@ class Archive:
         for file, own in by_file.items():
             apps, numbers = (sorted({key[part] for key in own}) for part in (0, 2))
             statement = select(events, APP_ID).where(events.c.aggregate.in_(apps), events.c.number.in_(numbers))
-            rows = self._reading(statement, Scope(events, aggregates=apps))(file)
+            (rows,) = self._scan(statement, Scope(events, aggregates=apps), [file])
             found += (row for row in rows if (row.aggregate, row.attempt, row.number) in own)
         return found
 
@@ -113,28 +115,24 @@ class Archive:
             )
         return [file for file in connection.execute(query.order_by(table.id)) if scope.overlaps(file.since, file.until)]
 
-    def _reading(self, statement: AnySelect, scope: Scope) -> Callable[[int], Iterator[AnyRow]]:
-        steps = None
+    def _scan(self, statement: AnySelect, scope: Scope, files: Sequence[int]) -> Iterator[Iterator[AnyRow]]:
+        """For each file, its rows."""
+        if files:
+            source = self._source
+            from store.archive.scan import Scan
 
-        def read(file: int) -> Iterator[AnyRow]:
-            nonlocal steps
-            # Asking the database for each file also keeps a query within its time limit.
-            (entry,) = catalog.listed(self._words.connection, archive_files.c.id == file)
-            steps = steps or self._scanner.prepare(statement, scope)
-            return self._scanner.rows(entry, steps, scope)
-
-        return read
+            yield from map(Scan(source, statement, scope, files).rows, range(len(files)))
 
     @cached_property
     def _location(self) -> str | None:
         return catalog.location(self._words.connection)
 
     @cached_property
-    def _scanner(self) -> "Scanner":
+    def _source(self) -> "Source":
         need_libraries()
-        from store.archive.scan import Scanner
+        from store.archive.scan import Source
 
-        return Scanner(self._words, self._location or "")
+        return Source(self._words, self._location or "")
 
 
 @dataclass(slots=True)

@@ -61,6 +61,11 @@ def first_app(reader: Reader) -> int | None:
     return reader.connection.scalars(query.order_by(schema.apps.c.live_from).limit(1)).first()
 
 
+def containers_since(reader: Reader, since: int) -> int:
+    """How many that began since then are in the database."""
+    return reader.connection.execute(select(func.count()).where(containers.c.live_from >= since)).scalar_one()
+
+
 def failures_by_host(reader: Reader, since: int) -> dict[str, set[str]]:
     """The apps that had a container fail on each host."""
     row, found = containers.c, defaultdict(set)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pipeline import Store
+from tests.pipeline import Store, command
 
 RETENTION = "yarn.resourcemanager.max-completed-applications"
 
@@ -51,3 +51,13 @@ def test_the_rms_settings_for_pushes_are_checked(db, live_yarn, monkeypatch, cha
     live_yarn.conf = {f"yarn.timeline-service.{name}": value for name, value in timeline.items()}
     live_yarn.conf["yarn.system-metrics-publisher.enabled"] = "true"
     assert said in Store(db).cli("doctor", "--rm", live_yarn.url).stdout
+
+
+def test_a_store_that_grows_fast_is_told_of_the_archive(db, live_yarn, tmp_path, monkeypatch):
+    monkeypatch.setattr("yarnline.doctor.cluster._MANY_AN_HOUR", 1)
+    live_yarn.nodes[0].launch(live_yarn.submit(), 2)
+    store, words = Store(db), ("doctor", "--rm", live_yarn.url)
+    assert command("run", "--once", "--rm", live_yarn.url, "--db", db).returncode == 0
+    assert "under [archive]" in store.cli(*words).stdout
+    monkeypatch.setenv("YARNLINE_ARCHIVE_TO", str(tmp_path / "archive"))
+    assert ("under [archive]" in (said := store.cli(*words).stdout), str(tmp_path / "archive") in said) == (False, True)

@@ -202,3 +202,13 @@ def test_hung_receivers_hold_up_neither_recording_nor_another_receiver(tmp_path,
             hook.fault = None
             eventually(lambda: len(hook.subjects()) == 2)
             release.set()
+
+
+def test_run_archives_by_itself(tmp_path, db, live_yarn):
+    log, store, settings = tmp_path / "log", Store(db), tmp_path / "settings.toml"
+    settings.write_text('[archive]\nto = "old"\nafter = "1ms"')
+    container = live_yarn.nodes[0].launch(live_yarn.submit(), 2, "DONE", exitCode=3)
+    assert command("run", "--once", "--rm", live_yarn.url, "--db", db).returncode == 0
+    with running("run", "--rm", live_yarn.url, "--db", db, "--config", settings, log=log):
+        eventually(lambda: "Archived 1 container" in log.read_text())
+    assert (store.container(container)["exit_code"], len(list(tmp_path.glob("old/v1/containers/*/*/*")))) == (3, 1)

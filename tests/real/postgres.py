@@ -19,11 +19,11 @@ PASSWORD = secrets.token_hex(8)
 
 class Postgres:
     def __init__(self, server, port):
-        self.port, self._server, self.kill = port, server, server.kill
+        self.port, self.server, self.kill = port, server, server.kill
         self._numbers = itertools.count()
 
     def start(self):
-        self._server.start()
+        self.server.start()
         eventually(lambda: self.execute("SELECT 1"), ignoring=psycopg.OperationalError)
 
     def url(self, name):

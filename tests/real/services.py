@@ -54,25 +54,25 @@ class InContainer:
 
 class InProcess:
     def __init__(self, command, folder, **options):
-        self._command, self._folder, self._options = command, Path(folder), options
+        self._command, self.folder, self._options = command, Path(folder), options
 
     def start(self):
-        with (self._folder / "log").open("a") as log:
-            self._process = subprocess.Popen(self._command, cwd=self._folder, stdout=log, stderr=log, **self._options)
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(self._command, cwd=self.folder, stdout=log, stderr=log, **self._options)
 
     def kill(self):
         """With its children, each of which PostgreSQL puts in a process group of its own."""
-        self._process.send_signal(signal.SIGSTOP)
-        found = subprocess.run(["pgrep", "-P", str(self._process.pid)], capture_output=True, text=True)
+        self.process.send_signal(signal.SIGSTOP)
+        found = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True, text=True)
         for child in found.stdout.split():
             os.kill(int(child), signal.SIGKILL)
-        self._process.kill()
-        self._process.wait()
+        self.process.kill()
+        self.process.wait()
 
     def close(self):
-        self._process.send_signal(signal.SIGINT)
+        self.process.send_signal(signal.SIGINT)
         try:
-            self._process.wait(10)
+            self.process.wait(10)
         except subprocess.TimeoutExpired:
             self.kill()
 

@@ -1,11 +1,17 @@
 """`make test-livy`."""
 
+import json
+import os
+import subprocess
+import sys
+
 import pytest
 
-from tests.pipeline import Store, running
+from tests.pipeline import Store, ms, running
 from tests.real import spark
 from tests.real.hadoop import Hadoop
 from tests.real.services import eventually
+from tests.scenarios.test_archive import filled
 
 pytestmark = [pytest.mark.real, pytest.mark.livy]
 
@@ -40,3 +46,35 @@ def test_a_job_succeeds_on_less_when_it_takes_the_advice_and_its_failures_are_ex
         failed = [spark.submit(environment, mode, mode) for mode in ("raise", "task")]
         lines = ["ValueError: no partition for today", "ZeroDivisionError: division by zero"]
         eventually(lambda: [store.app(app)["cause_line"] for app in failed] == lines)
+
+
+def test_spark_reads_the_archive_without_yarnline(db, tmp_path):
+    store = filled(db, tmp_path)
+    assert store.cli("archive", "--to", store.to).returncode == 0
+    (tmp_path / "read.py").write_text(
+        """import json, sys, pyspark.sql
+spark = pyspark.sql.SparkSession.builder.config("spark.sql.session.timeZone", "UTC").getOrCreate()
+for name in ("containers", "node_samples"):
+    spark.read.parquet(f"{sys.argv[1]}/v1/{name}").createTempView(name)
+print(json.dumps([spark.sql(query).collect() for query in sys.argv[2:]]))
+"""
+    )
+    questions = [
+        "SELECT id, node, exit_code, unix_millis(finished_at) FROM containers WHERE cluster = 'default' ORDER BY id",
+        "SELECT count(*) FROM containers LATERAL VIEW explode(events) AS event WHERE NOT event.replaced",
+        "SELECT count(*) FROM containers WHERE day != to_date(finished_at)",
+        "SELECT count(DISTINCT node) FROM node_samples WHERE at < until AND capacity_mb = 65536",
+    ]
+    home = spark.spark_home()
+    words = ["--master", "local[1]", "--conf", "spark.ui.enabled=false", tmp_path / "read.py", store.to, *questions]
+    environment = os.environ | {
+        "SPARK_HOME": str(home),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+    }
+    done = subprocess.run(
+        [home / "bin/spark-submit", *words], env=environment, cwd=tmp_path, capture_output=True, text=True
+    )
+    rows = sorted([row["id"], row["node"], row["exit_code"], ms(row["finished_at"])] for row in store.ask("containers"))
+    answers = next((json.loads(line) for line in done.stdout.splitlines() if line.startswith("[[[")), done.stderr)
+    assert answers == [rows, [[len(store.ask("events", "--kind", "container"))]], [[0]], [[4]]]

@@ -12,7 +12,9 @@ from collectors.nm.measuring import WINDOW_SETTING
 from collectors.rm.rights import POLLS, configuration
 from migrations import NoStore, open_store
 from store import clusters
+from store.database import Database
 from store.queries.dead_letters import list_dead_letters
+from store.reading import lookups
 from store.reading.filters import Filters
 from store.reading.reader import Reader
 from yarnline.answers.notes import delivery_troubles, held_kills
@@ -20,6 +22,7 @@ from yarnline.config.settings import Settings
 from yarnline.doctor import Check
 from yarnline.doctor.logs import logs
 from yarnline.doctor.pushes import pushes
+from yarnline.operations import archiving
 from yarnline.sources import Collectors
 from yarnmodel.errors import Problem
 from yarnmodel.livy import tags_of
@@ -28,6 +31,7 @@ from yarnmodel.text import plural
 from yarnmodel.times import duration
 
 _MOST_SKEW_MS: Final = 3_000
+_MANY_AN_HOUR: Final = 30_000  # That is about 100 GB a year.
 _COMFORTABLE_DOWNTIME_MS: Final = 900_000
 _RETENTION: Final = "yarn.resourcemanager.max-completed-applications"
 _LIVY_CLEAN_UP_MS: Final = 780_000
@@ -93,11 +97,28 @@ def _store(collectors: Collectors, settings: Settings) -> list[Check]:
                 found = [Check("warn", "Store", f"{plural(letters, 'row')} set aside", advice)]
             advice = "Check the receiver with: yarnline test-alert. See which with: yarnline alerts --all"
             found += (Check("warn", "Alerts", fact, advice) for fact in delivery_troubles(reader, CLOCK.now()))
+            found += _archive(database, reader, settings)
             return found + [Check("warn", "Kills", fact) for fact in held_kills(reader)]
     except NoStore as missing:
         return [Check("ok", "Store", f"{missing.name} will be made by the first run")]
     except Problem as problem:
         return [Check("fail", "Store", str(problem))]
+
+
+def _archive(database: Database, reader: Reader, settings: Settings) -> Iterator[Check]:
+    if settings.archive_to or reader.archive.exists:
+        try:
+            yield Check("ok", "Archive", archiving.check(database, settings))
+        except Problem as problem:
+            yield Check("fail", "Archive", str(problem))
+    if (
+        not settings.archive_to
+        and (count := lookups.containers_since(reader, CLOCK.now() - 3_600_000)) >= _MANY_AN_HOUR
+    ):
+        fact = f"{count:,} containers in the last hour add about {count * 24 * 400 / 10**9:,.1f} GB a day to the store"
+        yield Check(
+            "warn", "Growth", fact, 'An archive keeps them in a tenth of the space. Set to = "FOLDER" under [archive].'
+        )
 
 
 async def _rm(collectors: Collectors, url: str, has_active: bool) -> list[Check]:

@@ -38,6 +38,14 @@ def archive(database: Database, settings: Settings, now: int) -> Iterator[Counte
     care.sweep(database, now, now - GRACE_MS)
 
 
+def check(database: Database, settings: Settings) -> str:
+    """The archive's place, if this store could archive there. Nothing is written."""
+    need_libraries()
+    from store.archive import ownership
+
+    return ownership.check(database, location(settings))[0].location
+
+
 def note_move(database: Database, settings: Settings) -> str:
     need_libraries()
     from store.archive import ownership

@@ -14,10 +14,10 @@ VERSION = "4.4.0"
 
 class Kafka:
     def __init__(self, server, port):
-        self.address, self._server, self.kill = f"127.0.0.1:{port}", server, server.kill
+        self.address, self.server, self.kill = f"127.0.0.1:{port}", server, server.kill
 
     def start(self):
-        self._server.start()
+        self.server.start()
         with self.admin():
             pass
 

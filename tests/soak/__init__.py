@@ -1,0 +1,1 @@
+"""Faults by the hundred, while yarnline records, prunes and archives: `make soak`."""
