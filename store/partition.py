@@ -84,7 +84,8 @@ class Partition:
         self._save_aggregates(dict.fromkeys(place.aggregate for place in places.values()))
         keys = {entity: self._key(place) for entity, place in places.items()}
         if self._archived:
-            changed = (keys[entity] for entity in keys.keys() - {*changes.new} if entity.kind is Kind.CONTAINER)
+            changed = [keys[entity] for entity in keys.keys() - {*changes.new} if entity.kind is Kind.CONTAINER]
+            changed += (key for entity, key in keys.items() if entity.kind is Kind.LEAK and key[3])
             thaw(self._words, [(key[0], *key[2:]) for key in changed if key[0] in self._archived])
         journal.append(self._words, [(keys[event.entity], event) for event in changes.events])
         rows: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)

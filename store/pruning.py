@@ -52,9 +52,17 @@ def count(database: Database, cluster: clusters.Cluster, containers_before: int,
 
 
 def prune(
-    database: Database, cluster: clusters.Cluster, containers_before: int, apps_before: int, now: int
+    database: Database,
+    cluster: clusters.Cluster,
+    containers_before: int,
+    apps_before: int,
+    now: int,
+    files: bool = True,
 ) -> Iterator[tuple[int, int]]:
-    """Remove what ended before these times, yielding the containers and apps of each batch."""
+    """Remove what ended before these times, yielding the containers and apps of each batch.
+
+    `files` is whether the archive's may go too.
+    """
     with database.writing() as connection:
         reached = {"containers": max(containers_before, apps_before), "apps": apps_before}
         rows = [{"cluster": cluster.id, "kind": kind, "until": until} for kind, until in reached.items() if until > 0]
@@ -74,7 +82,8 @@ def prune(
             removing = delete(gauge_samples).where(*_old_samples(bindparam("node"), reached["containers"]))
             connection.execute(removing, [{"node": node} for node in numbers[start : start + _NODES_AT_ONCE]])
         yield 0, 0
-    yield from ((count, 0) for count in _prune_files(database, cluster, reached["containers"]))
+    if files:
+        yield from ((count, 0) for count in _prune_files(database, cluster, reached["containers"]))
     for old, remove, at in (
         (_old_containers(cluster, containers_before, apps_before), _prune_containers, reached["containers"]),
         (_old_apps(cluster, apps_before), _prune_apps, now),
@@ -108,9 +117,7 @@ def _old_containers(cluster: clusters.Cluster, before: int, apps_before: int) ->
 def _old_apps(cluster: clusters.Cluster, before: int) -> AnySelect:
     """An app waits for the archive's files that have its containers, which go whole."""
     parts, whose, files = containers.alias(), aggregates.alias(), archive_files.c
-    later_file = archived_apps.c.file.in_(
-        select(archive_files.c.id).where((files.until >= before) | (files.moved < files.rows))
-    )
+    later_file = archived_apps.c.file.in_(select(archive_files.c.id).where(files.until >= before))
     return (
         select(apps.c.aggregate)
         .join(whose, whose.c.id == apps.c.aggregate)
@@ -140,7 +147,7 @@ def _prune_containers(connection: Connection, keys: Sequence[tuple[int, ...]], b
 
 def _old_files(cluster: clusters.Cluster, before: int) -> list[ColumnElement[bool]]:
     files = archive_files.c
-    return [files.cluster == cluster.id, files.until < before, files.moved == files.rows, files.held > 0]
+    return [files.cluster == cluster.id, files.until < before, (files.held > 0) | (files.moved < files.rows)]
 
 
 def _prune_files(database: Database, cluster: clusters.Cluster, before: int) -> Iterator[int]:
@@ -160,8 +167,7 @@ def _prune_files(database: Database, cluster: clusters.Cluster, before: int) -> 
                 )
                 _count_as_pruned(connection, {each.aggregate: each.events for each in held})
                 _mark(connection, {each.aggregate: each.containers for each in held}, before)
-                if not held:
-                    catalog.change(connection, file.id, held=0)
+                catalog.change(connection, file.id, moved=file.rows, **{} if held else {"held": 0})
                 gone = {
                     journal.key_of(each.aggregate, Kind.CONTAINER, *own) for each in held for own in each.containers
                 }

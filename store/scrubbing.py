@@ -1,6 +1,7 @@
 """Remove secrets from what is already stored. This is the only code that changes an event, and it changes only text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Final
 
 import msgspec
@@ -37,7 +38,29 @@ _COLUMNS: Final = {
 
 def scrub(database: Database, clean: Clean, dry_run: bool, now: int) -> Iterator[tuple[int, int]]:
     """Yields how many rows each batch had, and how many of them held a secret. Recorders wait for one at a time."""
-    for table, names in _COLUMNS.items():
+    yield from _scrub_tables(database, _COLUMNS, clean, dry_run)
+    with database.reading() as connection:
+        if not catalog.location(connection):
+            return
+    need_libraries()
+    from store.archive import care
+
+    def in_files() -> Iterator[tuple[int, int]]:
+        return care.scrub(database, lambda fields: _within(fields, clean), dry_run, now)
+
+    yield from in_files()
+    # Late evidence and an archiver can meanwhile have carried an event from one place to the other.
+    while not dry_run and (
+        more := sum(each for _, each in chain(_scrub_tables(database, [schema.events], clean, False), in_files()))
+    ):
+        yield 0, more
+
+
+def _scrub_tables(
+    database: Database, tables: Iterable[Table], clean: Clean, dry_run: bool
+) -> Iterator[tuple[int, int]]:
+    for table in tables:
+        names = _COLUMNS[table]
         key, after = list(table.primary_key), None
         while True:
             query = select(*key, *(table.c[name] for name in names)).order_by(*key).limit(_BATCH)
@@ -52,13 +75,6 @@ def scrub(database: Database, clean: Clean, dry_run: bool, now: int) -> Iterator
             if len(rows) < _BATCH:
                 break
             after = tuple(rows[-1][: len(key)])
-    with database.reading() as connection:
-        if not catalog.location(connection):
-            return
-    need_libraries()
-    from store.archive import care
-
-    yield from care.scrub(database, lambda fields: _within(fields, clean), dry_run, now)
 
 
 def _rewrite(connection: Connection, table: Table, query: AnySelect, clean: Clean) -> None:

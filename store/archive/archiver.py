@@ -61,6 +61,16 @@ class Archiver:
         with self._database.reading() as connection:
             unfinished = catalog.listed(connection, self._mine, _files.moved < _files.rows)
         for file in unfinished:
+            try:
+                File(self._place, file).verify()
+            except ArchiveError:
+                if file.moved:
+                    raise
+                with self.locked() as (connection, _):  # The database still has all its rows.
+                    connection.execute(
+                        update(archive_files).filter_by(id=file.id, moved=0).values(retired_at=self._now)
+                    )
+                continue
             yield from ((file.dataset, moved) for moved in self._move(file, DATASETS[file.dataset]))
 
     def rewrite(self, files: Sequence[AnyRow], change: Callable[[Any], Any] = lambda table: table) -> None:
@@ -129,6 +139,9 @@ class Archiver:
             draft.add(table)
         content, entry = draft.finish()
         self._place.put(path, content)
+        with self._place.failing(f"read {path} back from"), self._place.open(path) as written:
+            if written.read() != content:  # It is about to be the only copy.
+                raise OSError("it is not what was written")
         try:
             with self.locked() as (connection, _):
                 if catalog.location(connection) != self._place.location:
@@ -148,7 +161,6 @@ class Archiver:
 
     def _move(self, entry: AnyRow, dataset: Dataset) -> Iterator[int]:
         file, moved, start, size = File(self._place, entry), entry.moved, 0, _MOVED_AT_ONCE[dataset.name]
-        file.verify()  # It is about to be the only copy.
         for index, group in enumerate(file.row_groups):
             keys = dataset.keys(file, index) if moved < start + group.rows else []
             while batch := keys[moved - start : moved - start + size]:

@@ -11,7 +11,7 @@ from sqlalchemy import and_, delete, func, select, update
 
 from store import clusters
 from store.archive import ArchiveError, catalog, layout, ownership
-from store.archive.archiver import Archiver
+from store.archive.archiver import Archiver, Overtaken
 from store.archive.files import File
 from store.archive.place import Place
 from store.database import Connection, Database
@@ -22,7 +22,7 @@ _files = archive_files.c
 
 def faults(connection: Connection, location: str) -> Iterator[str]:
     place = Place(location)
-    for file in catalog.listed(connection, _files.held > 0):
+    for file in catalog.listed(connection, (_files.held > 0) | (_files.moved < _files.rows)):
         try:
             File(place, file).verify()
         except ArchiveError as error:
@@ -60,6 +60,13 @@ def sweep(database: Database, now: int, retired_before: int) -> None:
 
 def scrub(database: Database, clean: Callable[[Any], Any], dry_run: bool, now: int) -> Iterator[tuple[int, int]]:
     """`clean` takes an event's fields. Yields each file's number of events, and how many of them held a secret."""
+    try:
+        yield from _scrub(database, clean, dry_run, now)
+    except Overtaken:
+        raise ArchiveError("An archiver has interrupted this, and secrets may remain. Run scrub again.") from None
+
+
+def _scrub(database: Database, clean: Callable[[Any], Any], dry_run: bool, now: int) -> Iterator[tuple[int, int]]:
     with database.reading() as connection:
         every, location = clusters.every(connection), catalog.location(connection) or ""
     place = Place(location) if dry_run else ownership.own(database)

@@ -21,28 +21,40 @@ class File:
     def __init__(self, place: Place, entry: AnyRow, dictionaries: bool = False) -> None:
         """With `dictionaries`, repeated text is read as Arrow's dictionaries, which is quicker."""
         self._place, self.entry, self.row_groups = place, entry, catalog.row_groups(entry)
-        names = layout.SCHEMAS[entry.dataset].names
-        repeated = [name for name in _REPEATED_TEXT if name in names]
-        if "events" in names:
-            repeated += (layout.IN_EVENTS + name for name in ("source", "state", "state_before"))
-        with self._checked():
-            self._source = place.open(entry.path)
-            if (size := self._source.size()) != entry.bytes:
+        self._dictionaries = dictionaries
+        self._opened: tuple[Any, Any] | None = None
+
+    def close(self) -> None:
+        """It is opened again when it is next read. A merge can be in the middle of thousands of files."""
+        self._opened = None
+
+    def _open(self) -> tuple[Any, Any]:
+        if self._opened is None:
+            entry, names = self.entry, layout.SCHEMAS[self.entry.dataset].names
+            repeated = [name for name in _REPEATED_TEXT if name in names]
+            if "events" in names:
+                repeated += (layout.IN_EVENTS + name for name in ("source", "state", "state_before"))
+            source = self._place.open(entry.path)
+            if (size := source.size()) != entry.bytes:
                 raise arrow.ArrowInvalid(f"it has {size:,} bytes and not {entry.bytes:,}")
-            length = min(layout.footer_length(self._source.read_at(8, size - 8)), size)
-            if zlib.crc32(footer := self._source.read_at(length, size - length)) != entry.footer_crc:
+            length = min(layout.footer_length(source.read_at(8, size - 8)), size)
+            if zlib.crc32(footer := source.read_at(length, size - length)) != entry.footer_crc:
                 raise arrow.ArrowInvalid("its footer has changed")
-            self._parquet = parquet.ParquetFile(
-                self._source,
-                metadata=parquet.read_metadata(arrow.BufferReader(footer)),
-                read_dictionary=repeated if dictionaries else None,
-                page_checksum_verification=True,
+            self._opened = (
+                source,
+                parquet.ParquetFile(
+                    source,
+                    metadata=parquet.read_metadata(arrow.BufferReader(footer)),
+                    read_dictionary=repeated if self._dictionaries else None,
+                    page_checksum_verification=True,
+                ),
             )
+        return self._opened
 
     def read(self, index: int, columns: Sequence[str] | None = None) -> Any:
         """One row group, with the rows that do not count too."""
         with self._checked():
-            table = self._parquet.read_row_group(index, columns, use_threads=len(columns or ()) > 4)
+            table = self._open()[1].read_row_group(index, columns, use_threads=len(columns or ()) > 4)
             if len(table) != self.row_groups[index].rows:
                 raise arrow.ArrowInvalid("rows are missing from it")
         return table
@@ -70,7 +82,7 @@ class File:
 
     def verify(self) -> None:
         with self._checked():
-            if hashlib.sha256(self._source.read_at(self.entry.bytes, 0)).hexdigest() != self.entry.sha256:
+            if hashlib.sha256(self._open()[0].read_at(self.entry.bytes, 0)).hexdigest() != self.entry.sha256:
                 raise arrow.ArrowInvalid("its checksum has changed")
 
     @contextmanager
@@ -86,5 +98,5 @@ class File:
         except (OSError, arrow.ArrowException) as error:
             cause = " ".join(str(error).split()).rstrip(".")
             raise ArchiveError(
-                f"{name} cannot be read: {cause}. If it is damaged, restore it from a backup."
+                f"{name} cannot be read: {cause}. Check its rights, or restore it from a backup."
             ) from error

@@ -3,7 +3,7 @@
 from typing import Final
 
 import msgspec
-from sqlalchemy import delete, insert
+from sqlalchemy import delete, insert, text
 
 from store import positions
 from store.archive import ArchiveError, catalog
@@ -19,6 +19,8 @@ class _Owner(msgspec.Struct):
     """The name that the store drew when it was made, which its copies share."""
     database: str
     """Its file, or its database's name."""
+    instance: str
+    """The file's inode, or the server's identifier. They tell it from a copy with the same name on another machine."""
 
 
 def check(database: Database, location: str | None, moved: bool = False) -> tuple[Place, bool]:
@@ -46,7 +48,7 @@ def check(database: Database, location: str | None, moved: bool = False) -> tupl
             "is. If this store has taken that one's place, run: yarnline archive --moved"
         )
     if moved or not found:  # An empty folder can be a volume that is not mounted.
-        for file in (file for file in files if place.size(file.path) != file.bytes):
+        for file in (file for file in files if not place.has(file.path, file.bytes)):
             raise ArchiveError(f"{location} lacks the archive's file {file.path}. Mount it, or copy all files there.")
     return place, found == mine and location == known
 
@@ -65,9 +67,22 @@ def own(database: Database, location: str | None = None, moved: bool = False) ->
     return place
 
 
+def adopt(database: Database, location: str | None) -> tuple[str, int]:
+    """Take over after a move or a restore. Returns the place, and how many of its files the store does not list."""
+    place = own(database, location, moved=True)
+    with database.reading() as connection:
+        paths = [file.path for file in catalog.listed(connection, archive_files.c.held > 0)]
+    return place.location, place.keep_only(paths)
+
+
 def _owner(database: Database, connection: Connection) -> _Owner:
-    name = database.path.resolve() if database.path else connection.engine.url.database
-    return _Owner(positions.store_name(connection), str(name))
+    if database.path:
+        name, instance = str(database.path.resolve()), database.path.stat().st_ino
+    else:
+        name, instance = connection.execute(
+            text("SELECT current_database(), system_identifier FROM pg_control_system()")
+        ).one()
+    return _Owner(positions.store_name(connection), name, str(instance))
 
 
 def _read(place: Place) -> _Owner | None:

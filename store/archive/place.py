@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -53,6 +53,21 @@ class Place:
                 self._make_folder_for(self._full(_unlisted(path)))
                 with suppress(FileNotFoundError):  # Another archiver was quicker.
                     self._files.move(self._full(path), self._full(_unlisted(path)))
+
+    def keep_only(self, paths: Collection[str]) -> int:
+        """Show just these files to other tools. Returns how many others were hidden."""
+        with self.failing("tidy"):
+            found = self._files.get_file_info(fs.FileSelector(self._full("v1"), allow_not_found=True, recursive=True))
+            shown = {posixpath.relpath(each.path, self._root) for each in found if each.extension == "parquet"}
+            for path in set(paths) - shown:
+                self._make_folder_for(self._full(path))
+                self._files.move(self._full(_unlisted(path)), self._full(path))
+        for path in (others := shown - set(paths)):
+            self.hide(path)
+        return len(others)
+
+    def has(self, path: str, size: int) -> bool:
+        return size in (self.size(path), self.size(_unlisted(path)))
 
     def delete(self, path: str) -> None:
         with self.failing(f"delete {path} in"):

@@ -26,7 +26,10 @@ SAMPLE_UNTIL: Final = column("until", BigInteger)
 
 
 class Archive:
-    """A statement names one table, and does not use DISTINCT. Its groups and its limit hold for each file apart."""
+    """A statement names one table, and does not use DISTINCT.
+
+    It runs on one part of a file at a time, so its caller adds up the groups and applies the limit again.
+    """
 
     def __init__(self, words: Words, clusters: Collection[int] | None = None) -> None:
         self._words, self._clusters = words, clusters

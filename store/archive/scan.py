@@ -89,6 +89,7 @@ class Scan:
                 tables.append(arrow.table(self._in_store_form(self._read(file, index, names), names, places)))
             rows = self._statement.rows(arrow.concat_tables(tables))
             del tables
+            file.close()
             for row in rows:
                 yield row._replace(fields=self._source.packed(row.fields)) if "fields" in row._fields else row
             start, size = start + len(chosen), min(size * 8, _LARGEST_SLICE)

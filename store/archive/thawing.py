@@ -1,17 +1,18 @@
-"""Bring archived containers back into the database, so that late evidence can correct them."""
+"""Bring archived containers back into the database, for late evidence to correct, or because they leak."""
 
 from collections import Counter
 from collections.abc import Collection
 
-from store import bulk
+from store import bulk, journal, schema, views
 from store.archive import catalog
 from store.archive.reading import Archive
 from store.schema import events
 from store.words import Words
+from yarnmodel.ids import Kind
 
 
 def thaw(words: Words, containers: Collection[catalog.Container]) -> None:
-    """Those that are not archived are left as they are. The caller holds their slots, and writes their views."""
+    """Those that are not archived are left as they are. The caller holds their slots."""
     connection = words.connection
     if not (rows := Archive(words).events_of(containers)):
         return
@@ -22,3 +23,6 @@ def thaw(words: Words, containers: Collection[catalog.Container]) -> None:
         pairs.append((before, before._replace(events=fewer, containers=before.containers - leaving)))
     catalog.replace_holdings(connection, pairs)
     bulk.insert_values(connection, events, [row[: len(events.c)] for row in rows])
+    found = journal.histories(words, [journal.key_of(app, Kind.CONTAINER, *own) for app, *own in counts])
+    view = schema.containers
+    bulk.upsert(connection, view, words.encode(view, [views.row_of(*each)[1] for each in found.items()]))

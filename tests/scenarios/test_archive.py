@@ -17,7 +17,7 @@ from benchmarks.history import record
 from benchmarks.workload import HOUR_MS, Workload
 from collectors.clock import CLOCK
 from migrations import open_store
-from store.archive import archiver, datasets, layout
+from store.archive import archiver, care, datasets, layout
 from store.archive.place import Place
 from store.database import Database
 from store.queries.timeline import timeline
@@ -299,17 +299,56 @@ def test_keep_deletes_whole_files_and_their_containers_do_not_come_back(store):
     store.verify()
 
 
-def test_scrub_reaches_the_files(pipeline, tmp_path):
-    (name, _), _ = app_with_two_containers(pipeline)
+def test_a_container_that_comes_to_leak_returns_to_the_database(pipeline, yarn, tmp_path):
+    pipeline.configure('[leaks]\ncontainer_after = "3s"')
+    container = yarn.nodes[0].launch(app := yarn.submit(), 2)
+    pipeline.poll()
+    pipeline.push(pushes.completed(container["id"], yarn.now()))
+    yarn.finish(app)
+    pipeline.poll()
+    pipeline.archive(tmp_path / "archive")
+    assert in_database(pipeline) == 0
+    pipeline.poll(times=3)
+    pipeline.archive(tmp_path / "archive")
+    assert (len(pipeline.ask("leaks")), in_database(pipeline)) == (1, 1)
+
+
+def test_a_file_that_is_lost_before_its_rows_have_moved_is_written_again(store):
+    with mock.patch.object(datasets.Containers, "keys", side_effect=Crash), pytest.raises(Crash):
+        archive(store)
+    files(store)[0].unlink()
+    archive(store)
+    assert in_files(store) == sorted(store.ids("containers"))
+
+
+def test_a_backup_is_restored_though_its_files_have_been_merged_since(store, tmp_path):
+    archive(store, "3630s")
+    before, kept, restored = store.ask("containers"), in_files(store), Store(tmp_path / "backup.db")
+    store.cli("backup", restored.db)
+    archive(store)
+    assert "that the store does not list" in restored.cli("archive", "--moved").stdout
+    assert (restored.ask("containers"), in_files(store)) == (before, kept)
+    restored.verify()
+
+
+def test_scrub_reaches_the_files_and_what_leaves_them_meanwhile(pipeline, tmp_path):
+    (name, _), now = app_with_two_containers(pipeline)
     pipeline.to = tmp_path / "archive"
     archive(pipeline)
     (tmp_path / "settings.toml").write_text("[scrub]\npatterns = ['hush-hush']")
-    assert "Removed secrets from 2 " in pipeline.cli("scrub", "--config", tmp_path / "settings.toml").stdout
+    real = care.scrub
+
+    def after_late_evidence(*arguments):
+        pipeline.writer.apply([pipeline.pushed(pushes.allocated(name, now - 9_000))])
+        return real(*arguments)
+
+    with mock.patch.object(care, "scrub", after_late_evidence):
+        assert "Removed secrets" in pipeline.cli("scrub", "--config", tmp_path / "settings.toml").stdout
     (file,) = (file for file in pipeline.to.rglob("*") if file.is_file() and file.suffix != ".json")
     assert "hush" not in str(parquet.read_table(file).to_pylist()) + json.dumps(
         pipeline.ask("events", "--entity", name)
     )
-    assert parquet.read_table(file)["diagnostics"].to_pylist() == ["it said [redacted]"] * 2
+    assert parquet.read_table(file)["diagnostics"].to_pylist() == ["it said [redacted]"]
 
 
 def test_files_are_private_unless_their_folder_is_shared_with_a_group(store):
@@ -329,7 +368,7 @@ def test_a_backup_reads_the_archive_and_changes_it_only_once_it_has_taken_over(s
     assert f"Copy {store.to} now" in store.cli("backup", copy.db).stdout
     assert copy.ask("containers") == before
     assert "this store is a copy" in copy.cli("prune", "--keep-containers", "1ms").stderr
-    assert store.ask("containers") == before
+    assert store.ask("containers") == copy.ask("containers") == before
 
     elsewhere = tmp_path / "new place"
     assert "To move it" in store.cli("archive", "--to", elsewhere).stderr

@@ -76,7 +76,10 @@ def archive(arguments: Namespace, settings: Settings) -> None:
     moved = Counter[str]()
     with closing(open_store(settings.store, create=False)) as database:
         if arguments.moved:
-            print(f"The archive of {database.name} is {archiving.note_move(database, settings)}.")
+            place, strays = archiving.note_move(database, settings)
+            print(f"The archive of {database.name} is {place}.")
+            if strays:
+                print(f"Moved {plural(strays, 'file')} that the store does not list to its folder _unlisted.")
             return
         for moved in archiving.archive(database, settings, CLOCK.now()):
             if sys.stderr.isatty():

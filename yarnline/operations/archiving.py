@@ -46,11 +46,11 @@ def check(database: Database, settings: Settings) -> str:
     return ownership.check(database, location(settings))[0].location
 
 
-def note_move(database: Database, settings: Settings) -> str:
+def note_move(database: Database, settings: Settings) -> tuple[str, int]:
     need_libraries()
     from store.archive import ownership
 
-    return ownership.own(database, location(settings), moved=True).location
+    return ownership.adopt(database, location(settings))
 
 
 def archive_in_background(settings: Settings, stopping: threading.Event) -> None:

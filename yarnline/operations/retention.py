@@ -2,12 +2,12 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Final
 
 from store import clusters, pruning
-from store.archive import catalog, need_libraries
+from store.archive import ArchiveError, catalog, need_libraries
 from store.database import Database
 from yarnline.config.settings import Settings
 from yarnmodel.errors import NotFound
@@ -40,18 +40,33 @@ def prune(
     chosen = chosen_clusters(database, settings)
     before = [0 if age is None else now - age for age in (settings.keep_containers, settings.keep_apps)]
     containers = apps = 0
+    refusal = None
+    try:
+        sweep = _sweeper(database)
+    except ArchiveError as error:  # The database is pruned all the same.
+        sweep, refusal = None, error
     for cluster in chosen:
         arguments = (database, cluster, before[0], before[1])
-        for more_containers, more_apps in [pruning.count(*arguments)] if dry_run else pruning.prune(*arguments, now):
+        batches = [pruning.count(*arguments)] if dry_run else pruning.prune(*arguments, now, files=bool(sweep))
+        for more_containers, more_apps in batches:
             containers, apps = containers + more_containers, apps + more_apps
             yield containers, apps
-    with database.reading() as connection:
-        if dry_run or not catalog.location(connection):
-            return
-    need_libraries()
-    from store.archive import care
+    if refusal:
+        raise refusal
+    if sweep and not dry_run:
+        sweep(database, now, now + 1 - grace)
 
-    care.sweep(database, now, now + 1 - grace)
+
+def _sweeper(database: Database) -> Callable[[Database, int, int], None] | None:
+    """What deletes the files of the store's archive, if it has one. Raises ArchiveError if they are not its own."""
+    with database.reading() as connection:
+        if not catalog.location(connection):
+            return None
+    need_libraries()
+    from store.archive import care, ownership
+
+    ownership.check(database, None)
+    return care.sweep
 
 
 def prune_in_background(database: Database, settings: Settings, stopping: threading.Event, now: int) -> None:
