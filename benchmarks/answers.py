@@ -51,10 +51,15 @@ EXAMPLES = {
     "job": ["load-2a-table"],
     "blame": ["dependency"],
     "signature": ["OutOfMemory"],
+    "exact_signature": ["OutOfMemoryError: Java heap space"],
+    "failures": ["true"],
     "row": ["user=user77"],
     "per": ["hour"],
 }
 REQUIRED = {"blockers": {"app": USUAL}, "runs": {"app": USUAL}, "changes": {"since": END - 3 * HOUR_MS}}
+WINDOWS = (DAY, {"since": END - HOUR_MS, "until": END})
+TREES = ({}, {"folds": f'{{"{QUEUES[0]}": 1}}'}, {"app": GIANT}, {"by": "node"}, {"by": "node", "node": HOST})
+TREES += ({"ending": "failed"}, {"by": "node", "user": "user77"})
 PAGES = (
     *(
         "/",
@@ -67,8 +72,18 @@ PAGES = (
         f"/nodes/{HOST}",
     ),
     *("/services", "/usage", "/leaks", "/alerts", f"/search?q={HOST}", f"/panel?at={EXAMPLES['at'][0]}", "/metrics"),
-    *(f"/api/v1/timeline?{urlencode(DAY | more)}" for more in ({}, {"toggled": QUEUES[0]}, {"app": GIANT})),
-    f"/api/v1/timeline?{urlencode(DAY | {'by': 'node', 'node': HOST})}",
+    *(
+        "/containers",
+        "/failures",
+        "/jobs",
+        "/job?job=load-2a-table",
+        "/charges?row=user%3Duser77",
+        "/rules",
+        "/rules/app_failed",
+    ),
+    f"/signature?{urlencode({'signature': 'OutOfMemoryError: Java heap space'})}",
+    *(f"/panel?at={window['since']}&to={END}" for window in WINDOWS),
+    *(f"/lifetimes?{urlencode(window | tree)}" for window in WINDOWS for tree in TREES),
 )
 
 
@@ -76,7 +91,7 @@ def cases():
     """Each is a title, the words of a command or None, and a path."""
 
     def case(name, given):
-        words = [name, *(f"--{key.replace('_', '-')}={value}" for key, value in given.items())]
+        words = [name, *(f"--{key.replace('_', '-')}={value}".removesuffix("=true") for key, value in given.items())]
         return " ".join(words), words, f"/api/v1/{name}?{urlencode(given)}"
 
     for name, query in queries().items():

@@ -1,5 +1,6 @@
 """The timeline of a day of the workload, in Chromium: `python -m benchmarks.pages [STORE]`."""
 
+import json
 import statistics
 import sys
 import tempfile
@@ -19,7 +20,9 @@ def measure(page, url):
     paints, zooms = [], []
     for _ in range(7):
         began = time.perf_counter()
-        page.goto(f"{url}/timeline?paused=1&since={END - DAY_MS}&until={END}&toggled={','.join(QUEUES[:6])}")
+        page.goto(
+            f"{url}/timeline?paused=1&since={END - DAY_MS}&until={END}&folds={json.dumps(dict.fromkeys(QUEUES[:6], 1))}"
+        )
         page.wait_for_function("document.querySelector('[data-busy]').hidden")
         paints.append(time.perf_counter() - began)
         began = time.perf_counter()

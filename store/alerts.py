@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Final, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, and_, case, delete, exists, func, insert, select, update
 
 from store.bulk import upsert
 from store.database import literal_rows
@@ -131,13 +131,18 @@ def silences_until(connection: Connection, after: int) -> list[Silence]:
     ]
 
 
+def silences_at(connection: Connection, at: int) -> list[Silence]:
+    return [each for each in silences_until(connection, at) if each.since <= at]
+
+
 def add_silence(connection: Connection, since: int, until: int, actor: str, reason: str, match: Match) -> int:
     row = {"since": since, "until": until, "actor": actor, "reason": reason, "match": msgspec.json.encode(match)}
     return int(connection.execute(insert(silences).values(row).returning(silences.c.id)).scalar_one())
 
 
 def end_silence(connection: Connection, number: int, at: int) -> bool:
-    ending = update(silences).where(silences.c.id == number, silences.c.until > at).values(until=at)
+    began = case((silences.c.since > at, at), else_=silences.c.since)
+    ending = update(silences).where(silences.c.id == number, silences.c.until > at).values(since=began, until=at)
     return bool(connection.execute(ending).rowcount)
 
 

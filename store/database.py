@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Final
@@ -18,6 +18,7 @@ from sqlalchemy import (
     FromClause,
     Row,
     Select,
+    bindparam,
     create_engine,
     event,
     func,
@@ -153,6 +154,11 @@ def json_rows(dialect: Dialect, names: Sequence[str], listed: ColumnElement[str]
     return select(
         *(figure.cast(BigInteger).label(name) for figure, name in zip(figures, names, strict=True))
     ).subquery()
+
+
+def among_numbers(column: ColumnElement[int], numbers: Iterable[int]) -> ColumnElement[bool]:
+    """They are written into the statement, so there can be any number, and the archive can run it too."""
+    return column.in_(bindparam(None, sorted(numbers), BigInteger, expanding=True, literal_execute=True))
 
 
 def in_byte_order(connection: Connection, text: ColumnElement[str]) -> ColumnElement[str]:

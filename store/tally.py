@@ -67,7 +67,7 @@ class Tally:
         self._billing = reader.billing._replace(prices=(price,)) if price else reader.billing
         self.priced = bool(self._billing.prices)
         if "team" in by and not self._billing.teams:
-            raise FilterError("by", "there are no teams. Add [[teams]] to the settings, and give them with --config")
+            raise FilterError("by", "there are no teams. Add [[teams]] to the settings, and give those to yarnline")
         self._queue = reader.full_queue(filters.queue)
         self._whose = Filters(now=filters.now, user=filters.user, type=filters.type, tag=filters.tag, job=filters.job)
         self._wanted = list(app_query.matching(reader, self._whose))

@@ -87,6 +87,7 @@ class Match(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
         own = {name: [value] for name, value in finding.labels.items()}
         own |= {"cluster": [finding.cluster], "rule": [finding.rule], "severity": [finding.severity]}
         own |= {"tag": finding.tags, "entity": finding.entities, "job": own.get("job_name", [])}
+        own["host"] = [*own.get("host", []), *own.get("master_host", [])]
         return all(
             any(_fits(name, value, wanted, queues) for value in own.get(name, ()) for wanted in choices)
             for name, choices in self.given().items()

@@ -17,7 +17,7 @@ _NAMING: Final = {
         *("user", "killed_by", "livy_owner", "livy_proxy_user", "moved_by", "kill_asked_by", "actor"),
         *("acl_submit", "acl_administer", "acl_priority", "limited_users"),
     ),
-    "host": ("node", "host", "address", "rm", "livy_server", "submitted_from", "kill_asked_from"),
+    "host": ("node", "host", "master_host", "address", "rm", "livy_server", "submitted_from", "kill_asked_from"),
     "queue": ("queue",),
     "app": ("name", "component"),
     "job": ("job", "job_name"),

@@ -1,7 +1,7 @@
 """Times and durations, as people type and read them. Inside, both are milliseconds."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Final
 
@@ -27,15 +27,25 @@ def parse_duration(text: str) -> int:
     return min(round(sum(float(number) * _UNITS[unit.lower()] for number, unit in parts)), _LAST)
 
 
-def parse_time(text: str, now: int, zone: tzinfo | None = None) -> int:
-    """A time with no offset is in `zone`, or else in this machine's."""
-    text = text.strip()
+def parse_time(text: str, now: int, zone: tzinfo | None = None, after: int | None = None) -> int:
+    """A time with no offset is in `zone`, or else in this machine's.
+
+    One with no date is the last such time or, given `after`, the first after that. A month or a week is its start.
+    """
+    text = " ".join(text.split())
     if text.lower() == "now":
         return now
-    if text.lower() in ("today", "yesterday"):
-        text = (
-            datetime.fromtimestamp(now / 1000, zone).date() - timedelta(days=text.lower() == "yesterday")
-        ).isoformat()
+    if is_time_of_day(text):
+        day, step = _day_of(now if after is None else after, zone), timedelta(days=-1 if after is None else 1)
+        clock = re.sub(r"^(\d):", r"0\1:", text)
+        found = parse_time(f"{day} {clock}", now, zone)
+        return (
+            found
+            if (found <= now if after is None else found > after)
+            else parse_time(f"{day + step} {clock}", now, zone)
+        )
+    if first_day := _first_day(text.lower(), _day_of(now, zone)):
+        text = first_day
     if text.lower().endswith("ago"):
         return max(now - parse_duration(text[:-3]), 0)
     if re.fullmatch("[0-9]+", text):
@@ -52,11 +62,34 @@ def parse_time(text: str, now: int, zone: tzinfo | None = None) -> int:
             for fold in (0, 1)
         }
     except (ValueError, OverflowError, OSError):
-        forms = "2026-12-31T14:00:00Z, '2026-12-31 14:00' (local), 2026-12-31, '2h ago' or epoch milliseconds"
+        forms = "2026-12-31T14:00:00Z, '2026-12-31 14:00' (local), 08:52, 2026-12, 'last month' or '2h ago'"
         raise ValueError(f"{text!r} is not a time. Write it like {forms}") from None
     if len(readings) > 1:
         raise ValueError(f"The clocks changed at {text}, so it is not one instant. Add its offset, like +01:00")
     return min(max(readings.pop(), 0), _LAST)
+
+
+def is_time_of_day(text: str) -> bool:
+    return bool(re.fullmatch(r"([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}", text.strip()))
+
+
+def is_zoned(text: str) -> bool:
+    """Whether the instant that this names can depend on the time zone."""
+    return not re.fullmatch(r"(?i)[0-9]+|now|.*(ago|z)", text.strip())
+
+
+def _day_of(at: int, zone: tzinfo | None) -> date:
+    return (_EPOCH + _MILLISECOND * at).astimezone(zone).date()
+
+
+def _first_day(text: str, today: date) -> str | None:
+    if re.fullmatch(r"[0-9]{4}-(0[1-9]|1[0-2])", text):
+        return f"{text}-01"
+    monday, first, day = today - timedelta(days=today.weekday()), today.replace(day=1), timedelta(days=1)
+    named = {"today": today, "yesterday": today - day, "this week": monday, "last week": monday - 7 * day}
+    named |= {"this month": first, "last month": (first - day).replace(day=1)}
+    named |= {"this year": date(today.year, 1, 1), "last year": date(today.year - 1, 1, 1)}
+    return named[text].isoformat() if text in named else None
 
 
 @lru_cache(maxsize=1024)  # The events of one poll share their times.

@@ -20,6 +20,7 @@ from store.reading.columns import (
 from store.reading.filters import WHEN, Filters
 from store.reading.query import query
 from store.reading.reader import Reader
+from yarnmodel.alerts import Alert, Match
 
 COLUMNS: Final = (
     CLUSTER,
@@ -59,7 +60,7 @@ def list_alerts(reader: Reader, filters: Filters) -> Answer:
     if filters.all or since is not None or until is not None:
         wanted |= table.c.resolved_at > (since or 0)
     instant = filters.now if filters.at is None else filters.at
-    silences = [each for each in alerts.silences_until(reader.connection, instant) if each.since <= instant]
+    silences = alerts.silences_at(reader.connection, instant)
     records, errors = [], alerts.errors(reader.connection)
     own_cluster = {name: reader.of(name) for name in reader.names}
     for alert in alerts.find(reader.connection, wanted, table.c.cluster.in_(reader.names)):
@@ -72,3 +73,12 @@ def list_alerts(reader: Reader, filters: Filters) -> Answer:
         if until is None or alert.started_at < until:
             records.append(pick(COLUMNS, asdict(finding) | own))
     return listed(records, key=lambda alert: [-int(alert["id"])])
+
+
+def covered_by(reader: Reader, match: Match, since: int) -> list[Alert]:
+    """Of the alerts of the reader's one cluster that have been firing since then, those that fit."""
+    table = schema.alerts.c
+    found = alerts.find(
+        reader.connection, table.resolved_at.is_(None) | (table.resolved_at > since), table.cluster.in_(reader.names)
+    )
+    return [alert for alert in reversed(found) if match.covers(alert.finding, reader.queues)]

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
-from sqlalchemy import ColumnElement, Double, and_, case, func, select
+from sqlalchemy import ColumnElement, Double, case, func, select
 
 from store import journal
 from store.archive.scope import Scope
 from store.database import AnyRow
-from store.queries.containers import key_of, records_of
+from store.queries.containers import ended_badly, key_of, records_of
 from store.reading import lookups
 from store.reading.answers import Archived, By, selected
 from store.reading.columns import Record
 from store.reading.reader import Reader
 from store.schema import containers
 from yarnmodel.ids import Entity, Kind
-from yarnmodel.states import BAD_ENDINGS, COMPLETE, ENDINGS, ROUTINE_EXITS
+from yarnmodel.states import COMPLETE, ENDINGS
 
 _SLACK_MS: Final = 250
 
@@ -43,8 +43,7 @@ class AppContainers:
             "https" if any(rm.startswith("https:") for rm in reader.clusters[app.cluster].rms[-1:]) else "http"
         )
         self._addresses: dict[int, str | None] = {}
-        exit_code = func.coalesce(containers.c.rm_exit_code, containers.c.nm_exit_code, 1)
-        self._troubled = and_(self._ended(*BAD_ENDINGS), exit_code.not_in(ROUTINE_EXITS - {0}))
+        self._troubled = ended_badly(reader)
 
     def summary(self) -> Summary:
         row, count = containers.c, func.count()

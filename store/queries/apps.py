@@ -1,7 +1,7 @@
 """List applications."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Final
 
@@ -27,7 +27,7 @@ from store.reading.columns import (
     pick,
 )
 from store.reading.curves import curves
-from store.reading.filters import WHEN, WHOSE, WHY, Filter, Filters
+from store.reading.filters import END_OF_TIME, WHEN, WHOSE, WHY, Filter, Filters, switch
 from store.reading.query import query
 from store.reading.reader import Reader, among, contains
 from store.schema import aggregates, apps, readings
@@ -101,6 +101,8 @@ SORTS: Final = ("started_at", "finished_at", "duration", "memory_mb_seconds", "v
         "state",
         "outcome",
         *WHY,
+        "exact_signature",
+        switch("failures", "those that `failures` counts, the latest first; a window is then of when they ended"),
         "node",
         "search",
         Filter("sort", "COLUMN", f"{', '.join(SORTS)}; largest first, or names from A"),
@@ -122,13 +124,36 @@ SORTS: Final = ("started_at", "finished_at", "duration", "memory_mb_seconds", "v
     ),
     loses_pruned=["apps"],
 )
-def list_apps(reader: Reader, filters: Filters, sort: str = "started_at") -> Answer:
-    statement = everything().where(reader.in_cluster(), apps.c.pruned.is_(None), *matching(reader, filters))
-    records = partial(records_for, reader, filters=filters)
-    if not (order := _order(filters, sort)):
+def list_apps(reader: Reader, filters: Filters, sort: str = "", failures: bool = False) -> Answer:
+    statement, records = _chosen(reader, filters, failures), partial(records_for, reader, filters=filters)
+    order = [By(apps.c.failed_at, descending=True)] if failures and not sort else _order(filters, sort or "started_at")
+    if not (order or failures):
         return newest_first(reader, apps, statement, filters, records)
-    statement = statement.where(overlapping(apps, *filters.window))
+    statement, order = statement.where(_in_window(filters, failures)), order or [By(apps.c.live_from, descending=True)]
     return selected(reader, statement, [*order, By(apps.c.aggregate, descending=True)], records, filters.at is not None)
+
+
+def totals(reader: Reader, filters: Filters, most: int) -> tuple[int, int]:
+    """How many apps the list has, counting no further than `most`, and the sum of their memory_mb_seconds."""
+    if filters.at is not None:
+        amounts = [app["memory_mb_seconds"] or 0 for app in list_apps(reader, filters, **filters.own).rows(most)]
+        return len(amounts), sum(amounts)
+    failures = filters.own.get("failures", False)
+    some = _chosen(reader, filters, failures).where(_in_window(filters, failures)).limit(most)
+    some = some.with_only_columns(readings.c.memory_mb_seconds, maintain_column_froms=True)
+    count, amount = reader.connection.execute(select(func.count(), func.sum(some.subquery().c[0]))).one()
+    return count, int(amount or 0)
+
+
+def _chosen(reader: Reader, filters: Filters, failures: bool) -> AnySelect:
+    failed = [apps.c.failed_at.is_not(None)] if failures else []
+    return everything().where(reader.in_cluster(), apps.c.pruned.is_(None), *matching(reader, filters), *failed)
+
+
+def _in_window(filters: Filters, failures: bool) -> ColumnElement[bool]:
+    if failures and filters.at is None:
+        return (apps.c.failed_at >= (filters.since or 0)) & (apps.c.failed_at < (filters.until or END_OF_TIME))
+    return overlapping(apps, *filters.window)
 
 
 def everything() -> AnySelect:
@@ -169,6 +194,11 @@ def with_aggregates(reader: Reader, numbers: Sequence[int]) -> dict[int, Record]
     wanted = literal_rows(reader.connection, ["aggregate"], [[number] for number in numbers])
     rows = reader.connection.execute(everything().where(apps.c.aggregate == wanted.c.aggregate)).all()
     return {row.aggregate: record for row, record in zip(rows, records_of(reader, rows), strict=True)}
+
+
+def by_id(reader: Reader, ids: Iterable[str]) -> dict[str, Record]:
+    """Those of these apps that the reader's one cluster has."""
+    return {app["id"]: app for app in with_aggregates(reader, reader.aggregates_named(*set(ids))).values()}
 
 
 def records_for(reader: Reader, rows: list[AnyRow], filters: Filters) -> Iterator[Record | None]:
@@ -214,6 +244,8 @@ def matching(reader: Reader, filters: Filters) -> Iterator[ColumnElement[bool]]:
     for name in ("name", "signature", "cause_line"):
         if part := getattr(filters, name):
             yield contains(apps.c[name], part)
+    if filters.exact_signature:
+        yield apps.c.signature == filters.exact_signature
     if filters.search:
         texts = (
             aggregates.c.name,

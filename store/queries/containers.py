@@ -27,8 +27,9 @@ from store.reading.reader import Reader, among
 from store.schema import ODD_EXIT, UNCLEAN_END, containers, words
 from store.spans import LIVE
 from yarnmodel.ids import Entity, Kind, Place, entity_at
-from yarnmodel.states import END_STATES, ENDINGS, ROUTINE_EXITS, exit_meaning
+from yarnmodel.states import BAD_ENDINGS, END_STATES, ENDINGS, ROUTINE_EXITS, exit_meaning
 
+ENDING: Final = any_of("ending", ", ".join(ENDINGS), ENDINGS)
 _NEVER_CLEAN: Final = {"node_lost", "preempted"}  # A smaller index has all containers with these endings.
 _ENDED: Final = ("ending", "exit_code", "exit_meaning", "nm_exit_code", "rm_exit_code", "finished_at")
 _MEASURED: Final = ("peak_mb", "mean_mb", "cpu_seconds", "localization_ms")
@@ -71,7 +72,7 @@ def _exit_code(text: str) -> int:
         "app",
         "node",
         "state",
-        any_of("ending", ", ".join(ENDINGS), ENDINGS),
+        ENDING,
         Filter("exit_code", "CODE", "with this exit code", _exit_code),
         *WHEN,
     ),
@@ -126,6 +127,12 @@ def list_containers(
         only,
         None if only_live else archived,
     )
+
+
+def ended_badly(reader: Reader) -> ColumnElement[bool]:
+    """A master's routine stop of its own container is no trouble."""
+    exit_code = func.coalesce(containers.c.rm_exit_code, containers.c.nm_exit_code, 1)
+    return reader.one_of(containers.c.ending, BAD_ENDINGS) & exit_code.not_in(ROUTINE_EXITS)
 
 
 def key_of(row: AnyRow) -> journal.Key:

@@ -57,7 +57,15 @@ def _chosen_columns(by: tuple[str, ...] = ("cause",)) -> list[str]:
 @query(
     "failures",
     "count failures by cause, signature, blame, node, user, job, queue, type or minute, commonest first",
-    filters=(any_of("by", f"what to group by: {', '.join(GROUPS)}", GROUPS), *WHOSE, "outcome", *WHY, "since", "until"),
+    filters=(
+        any_of("by", f"what to group by: {', '.join(GROUPS)}", GROUPS),
+        *WHOSE,
+        "outcome",
+        *WHY,
+        "exact_signature",
+        "since",
+        "until",
+    ),
     columns=COLUMNS,
     table=(
         Cell("TREND", "trend", show=lambda trend: "" if trend == "usual" else trend.upper()),

@@ -31,6 +31,8 @@ from store.reading.reader import Reader
 from store.schema import readings
 from yarnmodel.times import duration
 
+REGRESSED: Final = 1.5
+"""From this `regression` on, the pages point a job out."""
 _RUNS: Final = 31
 _FEWEST_FOR_A_SCHEDULE: Final = 4
 # A run that takes 20 s in place of 5 s is no regression to speak of, so these are added to both sides of each ratio.

@@ -35,7 +35,7 @@ COLUMNS: Final = (
     TEXT("kind"),
     *(MB(name) for name in _FIGURES),
 )
-_POINTS: Final = 120
+POINTS: Final = 120
 
 
 @query(
@@ -71,11 +71,11 @@ def list_levels(reader: Reader, filters: Filters) -> Answer:
 
 
 def thinned(
-    reader: Reader, members: Collection[int], filters: Filters, of_nodes: bool
+    reader: Reader, members: Collection[int], filters: Filters, of_nodes: bool, points: int = POINTS
 ) -> tuple[list[int], dict[int, list[Record]]]:
     """Evenly spaced times, and each member's level at them, summed over its labels. It is empty in a gap."""
     since, until = bounds(reader, filters)
-    step = max((until - since) // _POINTS, 1)
+    step = max((until - since) // points, 1)
     times = list(range(since, min(until, filters.now + 1) + 1, step))
     unread = list(gaps.list_gaps(reader, Filters(now=filters.now, since=since, until=until + 1), RM).rows(None))
     seen = [at for at in times if not any(gap["since"] < at < (gap["until"] or at + 1) for gap in unread)]

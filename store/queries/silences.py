@@ -22,11 +22,12 @@ COLUMNS: Final = (
 
 @query(
     "silences",
-    "list silences, newest first",
+    "list the silences that are in force or to come, newest first",
     filters=("all", "at"),
     columns=COLUMNS,
     table=(
         Cell("ID", "id"),
+        Cell("FROM", "since", 1),
         Cell("UNTIL", "until"),
         Cell("BY", "actor", 1, elastic=True),
         Cell("MATCH", lambda row: pairs(row["match"]) or "every alert", elastic=True),
@@ -39,6 +40,6 @@ def list_silences(reader: Reader, filters: Filters) -> Answer:
     records = (
         row_of(COLUMNS, (str(each.id), each.since, each.until, each.actor, each.reason, each.match.given()))
         for each in alerts.silences_until(reader.connection, 0 if filters.all else instant)
-        if each.since <= instant
+        if filters.at is None or each.since <= instant
     )
     return listed(records, key=lambda silence: [-int(silence["id"])])

@@ -9,7 +9,7 @@ from yarnmodel.causes import BLAMES
 from yarnmodel.errors import FilterError
 from yarnmodel.ids import Kind, app_id_in
 from yarnmodel.states import OUTCOMES
-from yarnmodel.times import parse_duration, parse_time, parse_zone
+from yarnmodel.times import is_time_of_day, parse_duration, parse_time, parse_zone
 
 END_OF_TIME: Final = 2**60
 """A window that begins here holds only what is live."""
@@ -89,6 +89,7 @@ class Filters:
     cause: tuple[str, ...] = _shared(any_of("cause", "failed or killed for this cause, like physical_memory"), ())
     blame: tuple[str, ...] = _shared(any_of("blame", f"whose fault it was: {', '.join(BLAMES)}", BLAMES), ())
     signature: str | None = _shared(Filter("signature", "TEXT", "with this text in the failure's signature"))
+    exact_signature: str | None = _shared(Filter("exact_signature", "TEXT", "with this whole signature"))
     cause_line: str | None = _shared(Filter("cause_line", "TEXT", "with this text in the line that decided the cause"))
     kind: tuple[str, ...] = _shared(any_of("kind", ", ".join(Kind), [*Kind]), ())
     per: str | int | None = _shared(
@@ -127,8 +128,9 @@ def read_filters(wanted: Sequence[Filter | str], given: Mapping[str, Any], now: 
             try:
                 if not text.strip() or len(text) > _LONGEST_VALUE:
                     raise ValueError(f"it is empty, or over {_LONGEST_VALUE:,} characters. Change it, or leave it out")
-                text = text.encode(errors="replace").decode().replace("\0", "?")
-                values[name] = parse_time(text, now, values.get("tz")) if name in WHEN else parse(text)
+                text = text.encode(errors="replace").decode().replace("\0", "?").strip()
+                after = values.get("since") if name == "until" and is_time_of_day(given.get("since") or "") else None
+                values[name] = parse_time(text, now, values.get("tz"), after) if name in WHEN else parse(text)
             except ValueError as error:
                 raise FilterError(name, str(error)) from error
     filters = Filters(now=now).set(**values)

@@ -14,7 +14,7 @@ from store.database import literal_rows
 from store.reading.filters import Filters
 from store.reading.reader import Reader
 from store.schema import apps, events
-from yarnmodel.errors import UsageError
+from yarnmodel.errors import FilterError
 
 MOST_PERIODS: Final = 10_000
 _HOUR_MS: Final = 3_600_000
@@ -41,7 +41,7 @@ def bounds(reader: Reader, filters: Filters) -> list[int]:
     while filters.per and (start := _next(found[-1], filters)) < until:
         found.append(start)
         if len(found) > MOST_PERIODS:
-            raise UsageError(f"That is over {MOST_PERIODS:,} periods. Narrow it with --since, or make --per longer.")
+            raise FilterError("per", f"that is over {MOST_PERIODS:,} periods. Take longer ones, or a shorter window")
     return [*found, until]
 
 

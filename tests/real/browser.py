@@ -1,12 +1,13 @@
-"""Real Chromium on yarnline's pages. Run as a script, it makes the README's picture: `make screenshot`."""
+"""Real Chromium on yarnline's pages. Run as a script, it makes the manual's pictures: `make screenshot`."""
 
 import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.pipeline import running, status_of
 from tests.real.services import eventually, free_ports, unavailable
@@ -29,14 +30,35 @@ def site(*words, log):
         yield url
 
 
+def settled(page):
+    expect(page.locator(".chart .empty, [data-busy]:visible")).to_have_count(0)
+
+
+def visit(page, url):
+    page.goto(url)
+    settled(page)
+
+
+def parameters(url):
+    return dict(parse_qsl(urlsplit(url).query))
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, site("demo", log=Path(folder, "log")) as demo, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1400, "height": 800}, timezone_id="UTC")
-        page.goto(f"{demo}/timeline")
-        for name, rows in (("stream-clicks", 7), ("train-model", 13)):
-            page.locator(".row", has_text=name).locator(".fold").click()
-            page.locator(".row:is([data-kind=attempt], [data-kind=container])").nth(rows - 1).wait_for()
-        page.locator(".row", has_text="explore-clicks").first.locator(".bar").last.click(position={"x": 170, "y": 5})
-        page.get_by_text("Live apps").wait_for()
-        page.locator("#standing").evaluate("banner => banner.remove()")  # That the recording is old.
-        page.screenshot(path=Path(__file__).parents[2] / "docs/timeline.png")
+        page, docs = (
+            browser.new_page(viewport={"width": 1400, "height": 860}, timezone_id="UTC"),
+            Path(__file__).parents[2] / "docs",
+        )
+        visit(page, demo)
+        page.screenshot(path=docs / "overview.png")
+        visit(page, f"{demo}/timeline")
+        page.locator(".row", has_text="train-model").locator(".fold").click()
+        page.locator(".row[data-kind=attempt]").first.wait_for()
+        axis = page.locator(".axis").bounding_box()
+        page.mouse.move(axis["x"] + 0.76 * axis["width"], axis["y"] + 10)
+        page.mouse.down()
+        page.mouse.move(axis["x"] + 0.9 * axis["width"], axis["y"] + 10)
+        page.mouse.up()
+        page.get_by_text("Only failures").click()
+        page.locator(".side li:first-child.failure").wait_for()
+        page.screenshot(path=docs / "timeline.png")

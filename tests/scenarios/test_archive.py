@@ -20,10 +20,11 @@ from migrations import open_store
 from store.archive import archiver, care, datasets, layout
 from store.archive.place import Place
 from store.database import Database
-from store.queries.timeline import timeline
 from store.reading.filters import Filters
 from store.reading.query import queries
 from store.reading.reader import Reader
+from store.timeline.happenings import happenings
+from store.timeline.tree import Tree, View
 from tests import pushes
 from tests.pipeline import Store, command
 from tests.real.s3 import start_s3
@@ -120,7 +121,14 @@ def everything(store, tmp_path, numbers=count()):  # noqa: B008
     with closing(open_store(store.db, create=False)) as database, database.reading() as connection:
         reader, window = Reader(connection, None), Filters(now=CLOCK.now(), since=BEGAN, until=MIDNIGHT + 600_000)
         found += (list(through_pages(reader, name)) for name in ("containers", "events"))
-        found += [timeline(reader, window, True, ()), timeline(reader, window.set(app=LARGEST), False, ())]
+        for filters, view in (
+            (window, View(by_node=True)),
+            (window.set(user=WORKLOAD.apps[0].user), View(by_node=True)),
+            (window, View(ending=("failed", "killed"))),
+            (window.set(app=LARGEST), View()),
+        ):
+            found.append(list(Tree(reader, filters, view, window.until).rows()))
+        found.append(happenings(reader, BEGAN, window.until, True, 20))
     bundle = Store(tmp_path / f"bundle{next(numbers)}.db")
     assert store.cli("bundle", "--app", LARGEST, "--output", bundle.db).returncode == 0
     bundle.verify()

@@ -32,6 +32,7 @@ NOT_FILTERS = {
     "suspected",
     "at",
     "row",
+    "failures",
 }
 FAULTS = ("java.lang.OutOfMemoryError", "java.net.ConnectException")
 ROUNDS = 30
@@ -121,6 +122,7 @@ def cases(store):
         "cause": (["jvm_memory"], lambda query, row, cause: store.apps[row["id"]]["cause"] == cause),
         "blame": (["job"], lambda query, row, blame: store.apps[row["id"]]["blame"] == blame),
         "signature": (["memory"], lambda query, row, part: "Memory" in (store.apps[row["id"]]["signature"] or "")),
+        "exact_signature": ([FAULTS[0], "java"], lambda query, row, whole: store.apps[row["id"]]["signature"] == whole),
         "cause_line": (["JAVA.net"], lambda query, row, part: ".net." in (store.apps[row["id"]]["cause_line"] or "")),
         "job": (["report"], lambda query, row, job: store.apps.get(app_of(row), {}).get("job") == job),
         "ending": (["failed"], lambda query, row, ending: store.containers[row["id"]]["ending"] == ending),
@@ -180,6 +182,7 @@ def test_the_parts_that_a_filter_cuts_a_sum_into_add_up(store, query, name):
         "cause": [("--cause", cause) for cause in ("jvm_memory", "service_unreachable")],
         "blame": [("--blame", blame) for blame in ("job", "dependency")],
         "signature": [("--signature", part) for part in ("Memory", "Connect")],
+        "exact_signature": [("--exact-signature", whole) for whole in FAULTS],
         "cause_line": [("--cause-line", part) for part in ("java.lang", "java.net")],
         "job": [("--job", job) for job in ("Nightly load", "report")],
         **{side: [("--since", START + 60_001), ("--until", START + 60_001)] for side in ("since", "until")},

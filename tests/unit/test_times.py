@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from store.reading.filters import read_filters
 from yarnmodel.times import duration, parse_duration, parse_time, rfc3339
 
 NOW = 1_798_725_600_000  # 2026-12-31T14:00:00Z
@@ -62,3 +63,20 @@ def test_durations_are_read_and_written():
         5_400_000,
     ]
     assert [duration(ms) for ms in (700, 59_600, 3_725_000, 90_000_000)] == ["0.7s", "1m 0s", "1h 2m", "1d 1h"]
+
+
+@pytest.mark.parametrize(
+    ("given", "window"),
+    [
+        ({"since": " 08:52 "}, ["2027-01-06T07:52", None]),
+        ({"since": "9:30:15"}, ["2027-01-05T08:30", None]),
+        ({"since": "22:00", "until": "23:30"}, ["2027-01-05T21:00", "2027-01-05T22:30"]),
+        ({"since": "08:00", "until": "17:00"}, ["2027-01-06T07:00", "2027-01-06T16:00"]),
+        ({"since": "2026-12", "until": "this  Month"}, ["2026-11-30T23:00", "2026-12-31T23:00"]),
+        ({"since": "last month", "until": "this week"}, ["2026-11-30T23:00", "2027-01-03T23:00"]),
+    ],
+)
+def test_a_time_of_day_a_month_and_a_week_are_read_as_people_mean_them(given, window):
+    nine_in_berlin = 1_799_222_400_000
+    filters = read_filters(["since", "until", "tz"], given | {"tz": "Europe/Berlin"}, nine_in_berlin)
+    assert [at and rfc3339(at)[:16] for at in filters.window] == window

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from store.reading import lookups, past
 from store.reading.reader import Reader
 from yarnline.alerts.alerter import compare
@@ -29,6 +31,17 @@ def backtest(
                 alerts += _conditions(history, rule, part)
     alerts.sort(key=lambda alert: (alert.started_at, alert.finding.rule, alert.finding.subject))
     return alerts, list(_blind_spots(history, tried, since))
+
+
+def chosen_rules(rules: Sequence[Rule], names: Iterable[str]) -> list[Rule]:
+    """A rule that is off is tried if it is asked for. Raises ValueError if there is none, or it lacks an option."""
+    known, wanted = {rule.title.lower(): rule for rule in rules}, dict.fromkeys(map(str.lower, names))
+    for name in wanted.keys() - known.keys():
+        raise ValueError(f"there is no rule {name!r}. Give --config, or choose from: {', '.join(known)}")
+    try:
+        return [replace(known[name], enabled=True) for name in wanted]
+    except ValueError as error:
+        raise ValueError(f"in the settings, {error}") from error
 
 
 def notices(alerts: Iterable[Alert], group_wait: int) -> int:

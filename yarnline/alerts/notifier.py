@@ -164,5 +164,5 @@ class Notifier:
 
 
 def _silenced(reader: Reader, these: Sequence[Alert], now: int) -> set[int]:
-    matches = [silence.match for silence in alerts.silences_until(reader.connection, now)]
+    matches = [silence.match for silence in alerts.silences_at(reader.connection, now)]
     return {alert.id for alert in these if any(match.covers(alert.finding, reader.queues) for match in matches)}

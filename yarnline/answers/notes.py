@@ -50,6 +50,8 @@ def notes(reader: Reader, query: Query, filters: Filters, about_now: bool = True
 
 def _unrecorded(reader: Reader, filters: Filters, about_now: bool) -> Iterator[str]:
     since, until = filters.window
+    if filters.at is not None and filters.at > filters.now:
+        yield "This time is in the future. The answer is what was last recorded."
     if until is not None and (first := lookups.first_run(reader)) and until <= first:
         yield f"Recording began at {rfc3339(first)}. Earlier apps are known only if the RM had them, or by import."
     if (instant := filters.now if until is None and about_now else filters.at) is not None:

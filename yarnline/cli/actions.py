@@ -74,14 +74,15 @@ def silence(arguments: Namespace, settings: Settings) -> None:
         try:
             with database.reading() as connection:  # A site's own rule can be named without its settings.
                 settings.check(match, alerts.rule_names(connection) if match.rule else ())
-            lasting = parse_duration(arguments.lasting)
+            lasting, since = parse_duration(arguments.lasting), actions.start_of_silence(arguments.start)
         except ValueError as error:
             raise UsageError(f"{error}.") from error
         if not match.given().keys() - {"cluster"} and not arguments.everything:
             raise UsageError("Say what to silence, like --rule node_lost or --queue etl, or add --everything.")
-        number = actions.silence(database, login_name(), match, lasting, prose(arguments.reason, 1000))
-    until = local(CLOCK.now() + lasting, "%Y-%m-%d %H:%M %Z")
-    print(f"Silence {number} lasts until {until}. End it with: yarnline silence --end {number}")
+        number = actions.silence(database, login_name(), match, lasting, prose(arguments.reason, 1000), since)
+    start, until = (local(at, "%Y-%m-%d %H:%M %Z") for at in (since, since + lasting))
+    when = f"from {start} until {until}" if arguments.start else f"until {until}"
+    print(f"Silence {number} lasts {when}. End it with: yarnline silence --end {number}")
 
 
 def test_alert(arguments: Namespace, settings: Settings) -> None:

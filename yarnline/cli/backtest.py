@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import closing
 from typing import Final
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from collectors.clock import CLOCK
 from migrations import open_store
@@ -14,7 +14,7 @@ from store.queries import alerts as alert_query
 from store.reading.columns import TEXTS, Cell, Record, pick
 from store.reading.filters import read_filters
 from store.reading.reader import Reader
-from yarnline.alerts.backtest import backtest, notices
+from yarnline.alerts.backtest import backtest, chosen_rules, notices
 from yarnline.alerts.channels import channels
 from yarnline.alerts.rule import Rule
 from yarnline.answers import export
@@ -72,14 +72,9 @@ def show(arguments: Namespace, settings: Settings) -> None:
 
 
 def _chosen(settings: Settings, names: list[str] | None) -> list[Rule]:
-    """A rule that is off is tried if it is asked for."""
     if not names:
         return [rule for rule in settings.rules if rule.enabled]
-    known = {rule.title.lower(): rule for rule in settings.rules}
-    wanted = dict.fromkeys(name for each in names for name in each.lower().replace(",", " ").split())
-    for name in wanted.keys() - known.keys():
-        raise UsageError(f"--rule: there is no rule {name!r}. Give --config, or choose from: {', '.join(known)}.")
     try:
-        return [replace(known[name], enabled=True) for name in wanted]
+        return chosen_rules(settings.rules, (name for each in names for name in each.replace(",", " ").split()))
     except ValueError as error:
-        raise UsageError(f"--rule: in the settings, {error}.") from error
+        raise UsageError(f"--rule: {error}.") from error

@@ -5,6 +5,7 @@ import shlex
 import tempfile
 from argparse import Namespace
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import replace
 
 from migrations import open_store
 from store.database import Database
@@ -16,7 +17,8 @@ from yarnline.alerts.alerter import Alerter
 from yarnline.cli.screen import console
 from yarnline.cli.tables import print_table
 from yarnline.config.settings import Settings
-from yarnline.demo import replay
+from yarnline.config.settings import load as load_settings
+from yarnline.demo import Recording, load, replay
 from yarnline.roles.headlines import headlines
 from yarnline.roles.serve import serve
 from yarnline.roles.writing import writer_for
@@ -29,9 +31,19 @@ def demo(arguments: Namespace, settings: Settings) -> None:
     with ExitStack() as stack:
         folder = None if arguments.db else stack.enter_context(_scratch(keep=arguments.once))
         database = stack.enter_context(closing(open_store(arguments.db or f"{folder}/demo.db", create=True)))
-        asyncio.run(_show(database))
+        recording = load()
+        with tempfile.NamedTemporaryFile("w") as file:
+            print(recording.settings, file=file, flush=True)
+            site = load_settings({"config": file.name}, {})
+        asyncio.run(_show(database, recording, site))
         if not arguments.once:
-            asyncio.run(serve(settings, database, alert=False))
+            asyncio.run(
+                serve(
+                    replace(settings, cluster=None, teams=site.teams, prices=site.prices, own_rules=site.own_rules),
+                    database,
+                    is_demo=True,
+                )
+            )
 
 
 def _scratch(keep: bool) -> AbstractContextManager[str]:
@@ -40,14 +52,13 @@ def _scratch(keep: bool) -> AbstractContextManager[str]:
     )
 
 
-async def _show(database: Database) -> None:
+async def _show(database: Database, recording: Recording, settings: Settings) -> None:
     with database.reading() as connection:
         if Reader(connection, None).clusters:
             raise UsageError(f"{database.name} already holds a history. Leave out --db, or name a new file.")
-    # The grace is short, so that the recording can be short too.
-    writer = writer_for(database, settings := Settings(leaks_container_after=8_000))
+    writer = writer_for(database, settings)
     alerter, lines = Alerter(database, "demo", settings.rules, []), []
-    async for observation in replay():
+    async for observation in replay(recording):
         at = observation.reads[-1].at
         lines += sorted(line for changes in writer.apply([observation]) for line in headlines(changes))
         lines += [
@@ -56,9 +67,7 @@ async def _show(database: Database) -> None:
         ]
     alerter.resign()
     screen = console()
-    screen.print(
-        f"What yarnline made of a real cluster's replies, recorded on {local(lines[0][0], '%Y-%m-%d')}\n", style="bold"
-    )
+    screen.print(f"A recording of real Hadoop and Spark, made on {local(lines[0][0], '%Y-%m-%d')}\n", style="bold")
     for at, line in lines:
         screen.print(f"{local(at, '%H:%M:%S')}  {line}")
     screen.print()
@@ -68,6 +77,6 @@ async def _show(database: Database) -> None:
     failed = next(app for app in apps if app["cause"] == "physical_memory")
     screen.print(
         f"\nAsk it yourself:\n  export YARNLINE_DB={shlex.quote(database.name)}\n  yarnline app {failed['id']}\n"
-        f"  yarnline containers --ending failed\n  yarnline leaks\n  yarnline alerts\n"
+        f"  yarnline failures --by signature\n  yarnline jobs\n  yarnline sizing\n  yarnline leaks\n"
         f"  yarnline apps --at '{local(lines[len(lines) // 2][0])}'"
     )

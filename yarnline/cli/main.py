@@ -161,6 +161,7 @@ def parser() -> argparse.ArgumentParser:
     for key in (key for key in Match.__struct_fields__ if key != "cluster"):
         sub.add_argument(f"--{key}", action="append", help=f"those of this {key}")
     sub.add_argument("--everything", action="store_true", help="every alert")
+    sub.add_argument("--from", dest="start", metavar="TIME", help="when it starts, like 22:00 (default: now)")
     sub.add_argument("--for", dest="lasting", default="2h", metavar="DURATION", help="how long (default: 2h)")
     sub.add_argument("--reason", default="", metavar="TEXT", help="for the audit")
     sub.add_argument("--end", type=_positive, metavar="NUMBER", help="end this silence instead")

@@ -1,12 +1,12 @@
 """Replay raw replies of a real cluster through the real collectors. `make recording` makes them."""
 
 import lzma
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from importlib.resources import files
 from typing import Final
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -26,12 +26,13 @@ class Recording(msgspec.Struct):
     """When each round of polls ended."""
     replies: list[tuple[int, str, int, str]]
     """The round, the request's `key`, the status and the body. A reply holds until the next for its key."""
+    settings: str = ""
+    """The teams, prices and rules of the cluster's site, in TOML."""
 
 
 def key(url: str) -> str:
-    """A request, less the values of its parameters."""
-    parts = urlsplit(url)
-    return f"{parts.netloc}{parts.path}?{','.join(pair.partition('=')[0] for pair in parts.query.split('&'))}"
+    """A request, less those of its parameters' values that are numbers, such as times."""
+    return re.sub(r"=-?\d+(?=&|$)", "=", url.partition("://")[2])
 
 
 class _Player:
@@ -57,8 +58,11 @@ class _Player:
         raise SourceError(url, "a recording cannot be changed")
 
 
-async def replay() -> AsyncIterator[Observation]:
-    recording = msgspec.json.decode(lzma.decompress(files(__name__).joinpath(FILE).read_bytes()), type=Recording)
+def load() -> Recording:
+    return msgspec.json.decode(lzma.decompress(files(__name__).joinpath(FILE).read_bytes()), type=Recording)
+
+
+async def replay(recording: Recording) -> AsyncIterator[Observation]:
     player = _Player(recording)
     collectors = Collectors(
         Settings(cluster="demo", rm=(recording.rm,), interval=recording.interval),

@@ -1,6 +1,7 @@
 """What yarnline does when asked to. Each action is audited before it is taken."""
 
 import asyncio
+from datetime import tzinfo
 
 from collectors.clock import CLOCK
 from collectors.rm.kill import KillOutcome, kill
@@ -9,7 +10,7 @@ from store.audit import Action
 from store.database import Database
 from yarnline.sources import Collectors
 from yarnmodel.alerts import Match
-from yarnmodel.times import duration
+from yarnmodel.times import duration, parse_time, rfc3339
 
 
 def note(database: Database, action: Action) -> int:
@@ -31,11 +32,19 @@ async def kill_app(
     return ending
 
 
-def silence(database: Database, actor: str, match: Match, lasting: int, reason: str) -> int:
+def start_of_silence(text: str | None, zone: tzinfo | None = None) -> int:
+    """A time with no date is the next such time. Raises ValueError."""
+    now = CLOCK.now()
+    if (since := parse_time(text, now, zone, after=now) if text and text.strip() else now) < now - 60_000:
+        raise ValueError(f"{text!r} is in the past. Give a later time, or none for a silence that starts now")
+    return max(since, now)
+
+
+def silence(database: Database, actor: str, match: Match, lasting: int, reason: str, since: int) -> int:
     what = " ".join(f"{name}={','.join(values)}" for name, values in match.given().items()) or "every alert"
     with database.writing() as connection:
-        number = alerts.add_silence(connection, CLOCK.now(), CLOCK.now() + lasting, actor, reason, match)
-        result = f"{what}, for {duration(lasting)}"
+        number = alerts.add_silence(connection, since, since + lasting, actor, reason, match)
+        result = f"{what}, for {duration(lasting)}" + f" from {rfc3339(since)}" * (since > CLOCK.now())
         audit.note(connection, Action(CLOCK.now(), "", actor, "silence", f"silence {number}", result, reason))
     return number
 

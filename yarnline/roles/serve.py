@@ -13,8 +13,8 @@ from yarnline.web.site import site
 log = logging.getLogger(__name__)
 
 
-async def serve(settings: Settings, database: Database, alert: bool = True) -> None:
-    stop, background = stop_signal(), Background(database, settings) if alert else None
-    async with serving(settings, *site(database, settings)) as url:
+async def serve(settings: Settings, database: Database, is_demo: bool = False) -> None:
+    stop, background = stop_signal(), None if is_demo else Background(database, settings)
+    async with serving(settings, *site(database, settings, is_demo=is_demo)) as url:
         log.info("Serving %s at %s. Stop with Ctrl-C.", database.name, url)
         await until_one_ends(stop, *([asyncio.create_task(background.for_ever(url))] if background else []))

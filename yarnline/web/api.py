@@ -4,11 +4,12 @@ import asyncio
 import base64
 import io
 import json
+import pathlib
+import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from tempfile import SpooledTemporaryFile
-from typing import Annotated, Any, Final, TextIO, cast
+from typing import Annotated, Any, Final, TextIO
 from urllib.parse import urlencode
 
 import fastapi
@@ -18,24 +19,23 @@ from fastapi.responses import StreamingResponse
 
 from collectors.clock import CLOCK
 from collectors.scrub import prose
-from store.queries.timeline import timeline
 from store.reading.answers import Cursor
 from store.reading.columns import Column, Record
-from store.reading.filters import SHARED, Filter, read_filters
+from store.reading.filters import SHARED, Filters, read_filters
 from store.reading.query import Query, queries
 from store.reading.reader import Reader
 from yarnline.answers import export, objects
 from yarnline.answers.notes import notes
 from yarnline.config.settings import Settings
-from yarnline.operations import actions
+from yarnline.operations import actions, bundling
 from yarnline.web import schemas
 from yarnline.web.query_runner import QueryRunner
+from yarnline.web.streaming import streamed
 from yarnmodel.alerts import Match
 from yarnmodel.errors import NotFound, UsageError
-from yarnmodel.times import parse_duration
+from yarnmodel.times import parse_duration, parse_zone
 
 _JSON: Final = "application/json"
-_CHUNK: Final = 2**20
 _ERRORS: Final[dict[int | str, dict[str, Any]]] = {
     "4XX": {"model": schemas.Error, "description": "A wrong request, no right, or no such thing"},
     503: {"model": schemas.Error, "description": "The store is away, or the query ran past its time limit"},
@@ -47,11 +47,6 @@ _PAGE: Final = {
         "Yarnline-Notes": {"description": "A JSON array: where this answer is blind", "schema": {"type": "string"}},
     },
 }
-_TIMELINE: Final = (
-    *(SHARED[name] for name in ("since", "until", "app", "queue", "node", "search")),
-    Filter("by", "KEY", "queue or node"),
-    Filter("toggled", "IDS", "the rows that the reader has opened or closed"),
-)
 
 
 def api(ask: QueryRunner, settings: Settings) -> APIRouter:
@@ -65,8 +60,8 @@ def api(ask: QueryRunner, settings: Settings) -> APIRouter:
         response_model=schemas.row("app", objects.APP_COLUMNS),
     )
     async def app(id: str, given: Annotated[schemas.Parameters, fastapi.Query()]) -> Response:
-        return await ask(
-            given.cluster, lambda reader: _json(objects.whole_app(reader, id, CLOCK.now()), objects.APP_COLUMNS)
+        return await _json(
+            ask, given.cluster, lambda reader: objects.whole_app(reader, id, CLOCK.now()), objects.APP_COLUMNS
         )
 
     at_an_instant = schemas.parameters("cluster", [SHARED["at"]])
@@ -78,25 +73,24 @@ def api(ask: QueryRunner, settings: Settings) -> APIRouter:
     )
     async def cluster(given: Annotated[schemas.Parameters, Depends(_reading(at_an_instant))]) -> Response:
         filters = read_filters(["at"], given.as_text(), CLOCK.now())
-        return await ask(
-            given.cluster, lambda reader: _json(objects.whole_cluster(reader, filters), objects.CLUSTER_COLUMNS)
+        return await _json(
+            ask, given.cluster, lambda reader: objects.whole_cluster(reader, filters), objects.CLUSTER_COLUMNS
         )
 
-    of_the_timeline = schemas.parameters("timeline", _TIMELINE)
-
-    @router.get("/timeline", include_in_schema=False)  # Its form belongs to the page.
-    async def lifetimes(given: Annotated[schemas.Parameters, Depends(_reading(of_the_timeline))]) -> Response:
-        text = given.as_text()
-        filters, toggled = read_filters(_TIMELINE[:-1], text, CLOCK.now()), text.get("toggled", "").split(",")
-
+    @router.get(
+        "/apps/{id}/bundle", summary="one app, with what went on around it, as a small store", response_class=Response
+    )
+    async def bundle(id: str, given: Annotated[schemas.Bundling, fastapi.Query()]) -> Response:
         def answer(reader: Reader) -> Response:
-            one = reader.of(reader.names[0]) if reader.names else reader
-            return Response(
-                msgspec.json.encode(timeline(one, filters, text.get("by", "").lower() == "node", toggled)),
-                media_type=_JSON,
-            )
+            app_id = objects.app_id_in(id)
+            with tempfile.TemporaryDirectory() as folder:
+                file = pathlib.Path(folder, "bundle")
+                bundling.write(reader, Filters(now=CLOCK.now(), app=app_id), file, bool(given.anonymise))
+                return Response(
+                    file.read_bytes(), headers=_saved_as(f"{app_id}.db"), media_type="application/vnd.sqlite3"
+                )
 
-        return await ask(given.cluster, answer)
+        return await ask(given.cluster, answer, long=True)
 
     @router.post("/silences", summary="hold back the notices of some alerts", status_code=201)
     async def silence(
@@ -104,6 +98,8 @@ def api(ask: QueryRunner, settings: Settings) -> APIRouter:
         match: Annotated[dict[str, str | list[str]], Body(description=f"any of: {', '.join(Match.__struct_fields__)}")],
         lasting: Annotated[str, Body(alias="for", examples=["2h"])] = "2h",
         reason: Annotated[str, Body(max_length=1000)] = "",
+        start: Annotated[str, Body(alias="from", description="when it starts (default: now)")] = "",
+        tz: Annotated[str, Body(description="the zone of that time")] = "",
     ) -> dict[str, str]:
         try:
             wanted, lasts = (
@@ -111,12 +107,13 @@ def api(ask: QueryRunner, settings: Settings) -> APIRouter:
                 parse_duration(lasting),
             )
             settings.check(wanted)
+            since = actions.start_of_silence(start, parse_zone(tz) if tz else None)
         except ValueError as error:
             raise UsageError(f"{error}.") from error
         if not wanted.given():
             raise UsageError('Say what to silence, like {"match": {"rule": "node_lost"}}.')
         number = await asyncio.to_thread(
-            actions.silence, ask.database, request.state.caller.name, wanted, lasts, prose(reason)
+            actions.silence, ask.database, request.state.caller.name, wanted, lasts, prose(reason), since
         )
         return {"id": str(number)}
 
@@ -148,23 +145,28 @@ def _add_list(router: APIRouter, query: Query, ask: QueryRunner, site: str | Non
         now, after = read_cursor(given.cursor) if given.cursor else (CLOCK.now(), None)
         filters = query.read(given.as_text(), now)
 
-        def answer(reader: Reader) -> Response:
-            rows, cursor = query.answer(reader, filters).page(after, given.limit)
-            headers, body = {}, io.StringIO()
+        whole, is_json = given.limit == "all", given.format == "json"
+        if whole and after:
+            raise UsageError("limit=all gives every row, and so takes no cursor. Leave one of them out.")
+        headers = _saved_as(f"{query.name}.{given.format}") if whole or not is_json else {}
+
+        def write(out: TextIO, reader: Reader) -> None:
+            answer = query.answer(reader, filters)
+            rows, cursor = (answer.rows(None), None) if given.limit == "all" else answer.page(after, given.limit)
             if remarks := list(notes(reader, query, filters)):
                 headers["Yarnline-Notes"] = json.dumps(remarks)
             if cursor:
                 following = urlencode({**request.query_params, "cursor": write_cursor(now, cursor)})
                 root = site or str(request.base_url).rstrip("/")
                 headers["Link"] = f'<{root}/api/v1/{query.name}?{following}>; rel="next"'
-            if given.format == "json":
-                export.write_json(rows, query.columns_for(filters), body)
-                return Response(body.getvalue(), headers=headers, media_type=_JSON)
-            export.write_csv(rows, query.columns_for(filters), body)
-            headers["Content-Disposition"] = f'attachment; filename="{query.name}.csv"'
-            return Response(body.getvalue(), headers=headers, media_type="text/csv")
+            (export.write_json if is_json else export.write_csv)(rows, query.columns_for(filters), out)
 
-        return await ask(given.cluster, answer)
+        media_type = _JSON if is_json else "text/csv"
+        if whole:
+            chunks = await streamed(lambda out: ask(given.cluster, partial(write, out), long=True))
+            return StreamingResponse(chunks, headers=headers, media_type=media_type)
+        await ask(given.cluster, partial(write, body := io.StringIO()))
+        return Response(body.getvalue(), headers=headers, media_type=media_type)
 
 
 def _reading(model: Any) -> Any:
@@ -196,14 +198,12 @@ def read_cursor(text: str) -> tuple[int, Cursor]:
         raise UsageError("That is no cursor of ours. Follow the Link header.") from None
 
 
-def _json(record: Record, columns: Sequence[Column]) -> Response:
-    """A large object waits in a temporary file, so that a slow client holds neither memory nor a snapshot."""
-    file = SpooledTemporaryFile(_CHUNK, "w+", encoding="ascii")  # noqa: SIM115
-    export.write_object(record, columns, cast(TextIO, file))
+async def _json(
+    ask: QueryRunner, cluster: str | None, find: Callable[[Reader], Record], columns: Sequence[Column]
+) -> Response:
+    chunks = await streamed(lambda out: ask(cluster, lambda reader: export.write_object(find(reader), columns, out)))
+    return StreamingResponse(chunks, media_type=_JSON)
 
-    def chunks() -> Iterator[str]:
-        with file:
-            file.seek(0)
-            yield from iter(partial(file.read, _CHUNK), "")
 
-    return StreamingResponse(chunks(), media_type=_JSON)
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}

@@ -11,9 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from store.queries.apps import used_of_measured
+from store.queries.jobs import REGRESSED
+from yarnline.web import wording
 from yarnmodel import text, times
-from yarnmodel.events import with_times_written
-from yarnmodel.states import BAD_ENDINGS, ROUTINE_EXITS
+from yarnmodel.alerts import Match
+from yarnmodel.states import BAD_ENDINGS, ENDINGS, ROUTINE_EXITS
 
 # Plotly adds two style elements: an empty one that it fills by script, and one for maps.
 _PLOTLY_STYLES: Final = (
@@ -47,12 +49,27 @@ _templates: Final = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"BAD_ENDINGS": BAD_ENDINGS, "ROUTINE_KILLS": ROUTINE_EXITS - {0}}
+_templates.globals |= {
+    "BAD_ENDINGS": BAD_ENDINGS,
+    "ROUTINE_KILLS": ROUTINE_EXITS - {0},
+    "ENDINGS": ENDINGS,
+    "REGRESSED": REGRESSED,
+}
+_templates.globals["MATCH_KEYS"] = [name for name in Match.__struct_fields__ if name != "cluster"]
 _templates.filters |= {
     "when": _when,
     "iso": times.rfc3339,
-    "with_times_written": with_times_written,
-    "duration": times.duration,
+    "cause": wording.cause,
+    "rule": wording.rule,
+    "reason": wording.reason,
+    "blame": wording.blame,
+    "label": wording.label,
+    "value": wording.value,
+    "alert_summary": wording.alert_summary,
+    "number": "{:,}".format,
+    "money": lambda amount: "" if amount is None else f"{amount:,.2f}",
+    "percent": lambda share: "" if share is None else f"{share:.0%}",
+    "duration": lambda ms: "" if ms is None else times.duration(round(ms)),
     "memory": lambda mb: "" if mb is None else text.memory(mb),
     "gb_hours": lambda amount: text.gb_hours(amount) if amount else "",
     "amount": text.amount,
@@ -63,16 +80,20 @@ _templates.filters |= {
 }
 
 
-def linker(request: Request, cluster: str | None) -> Any:
-    """A function from a path and its parameters to a link that works from this request's page."""
+def linker(request: Request, cluster: str | None, zone: str | None) -> Any:
+    """A function from a path and its parameters to a link that works from this request's page, and keeps its view."""
     root = "../" * (request.scope["raw_path"].count(b"/") - 1) or "./"
 
-    def link(path: str = "", given: Mapping[str, Any] | None = None, **more: Any) -> str:
+    def link(path: str = "", given: Mapping[str, Any] | None = None, /, **more: Any) -> str:
         if path.startswith("/apps?"):  # An alert can link to a filtered list.
             path, given = "apps", dict(parse_qsl(path.partition("?")[2]))
-        named = {} if path.startswith("static/") else {"cluster": cluster}
+        view = (
+            {}
+            if path.startswith("static/")
+            else {"cluster": cluster} | ({} if path.startswith("api/") else {"tz": zone})
+        )
         query = urlencode(
-            {name: value for name, value in (named | dict(given or {}) | more).items() if value not in (None, "")}
+            {name: value for name, value in (view | dict(given or {}) | more).items() if value not in (None, "")}
         )
         return root + quote(path.lstrip("/")) + (f"?{query}" if query else "")
 

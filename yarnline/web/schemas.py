@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
@@ -46,9 +46,15 @@ class Parameters(BaseModel):
 
 
 class Paging(Parameters):
-    limit: int = Field(1_000, ge=1, le=LARGEST_PAGE, description="rows in a page; the Link header leads to the next")
+    limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] | Literal["all"] = Field(
+        1_000, description="rows in a page, after which the Link header leads to the next; or all, as one stream"
+    )
     cursor: str | None = Field(None, min_length=1, description="from the Link header of the page before")
     format: Literal["json", "csv"] = "json"
+
+
+class Bundling(Parameters):
+    anonymise: bool | None = Field(None, description="replace users, hosts, queues, names and tags")
 
 
 def parameters(name: str, filters: Sequence[Filter], base: type[Parameters] = Parameters) -> Any:

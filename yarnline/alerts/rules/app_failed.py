@@ -1,5 +1,6 @@
 """Alert when an app fails."""
 
+import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -11,8 +12,8 @@ from yarnline.alerts.view import ClusterView
 from yarnmodel.alerts import Finding
 from yarnmodel.causes import advice_for, is_failure
 from yarnmodel.diagnosis.verdict import TOLD_BY_WORKERS
-from yarnmodel.events import Event, History
-from yarnmodel.ids import Kind, find_id, host_of
+from yarnmodel.events import Event, Fields, History
+from yarnmodel.ids import Kind, canonical, find_id, host_of
 from yarnmodel.observations import LOGS, PUSH, RM
 from yarnmodel.text import plural
 from yarnmodel.times import duration
@@ -23,6 +24,9 @@ _LOGS_MAY_CHANGE: Final = TOLD_BY_WORKERS | {
     *("user_code", "service_unreachable", "shuffle", "heartbeat_timeout", "master_exit"),
     *("spark_context", "spark_early_exit", "spark_am_fault"),
 }
+_CRASHED: Final = re.compile(
+    r"(?:AM Container for|Error launching|ApplicationMaster for attempt) (appattempt_\d{1,19}_\d{1,10}_\d{1,9})"
+)
 _IN_A_SUMMARY: Final = 200
 _LOGS_WAIT_MS: Final = 6_000
 _LONGEST_WAIT_MS: Final = 30_000
@@ -57,10 +61,8 @@ class AppFailed(EventRule):
         about = about_app(
             app_id, fields, cause=cause, **{key: fields[key] for key in ("blame", "signature") if fields.get(key)}
         )
-        lost_its_master = cause == "node_lost" and "AM Container for" in fields.get("diagnostics", "")
-        if lost_its_master and (master := find_id(fields.get("log_url", ""))):
-            for container in cluster.histories(master.kind, [master.id]).values():
-                about["labels"] |= {"host": host_of(node)} if (node := container.fields.get("node")) else {}
+        if host := _crashed_on(cluster, fields):  # A lost node's failures share its notice, which goes by `host`.
+            about["labels"]["host" if cause == "node_lost" else "master_host"] = host
         end = history.ending
         took = f" after {duration(end.at - fields['started_at'])}" if end and "started_at" in fields else ""
         lines = (line, advice_for(app_id, fields), f"yarnline app {app_id}", fields.get("log_url"))
@@ -88,6 +90,19 @@ class FailureTrend(AppFailed):
                         summary=f"A {trend} failure: {signature[:_IN_A_SUMMARY]}",
                         description=f"{counts} The latest: {failure.summary}\nyarnline failures --by signature",
                     )
+
+
+def _crashed_on(cluster: ClusterView, app: Fields) -> str | None:
+    """The host on which the app's last master crashed, or could not be launched."""
+    if not (crashed := _CRASHED.search(app.get("diagnostics", ""))):
+        return None
+    attempts = cluster.histories(Kind.ATTEMPT, [canonical(Kind.ATTEMPT, crashed[1])]).values()
+    logged = find_id(app.get("log_url", ""))
+    masters = [*(each.fields.get("am_container") for each in attempts), logged and logged.id]
+    containers = cluster.histories(Kind.CONTAINER, [name for name in masters if name and name.startswith("container")])
+    return next(
+        (host_of(each.fields["node"]) for each in (*containers.values(), *attempts) if each.fields.get("node")), None
+    )
 
 
 def _ended_before_recording(app: History, first_run: int | None) -> bool:

@@ -1,28 +1,83 @@
-// The frame of every page: its zone and theme, refreshing, and silences.
-// Charts and the timeline listen for "refresh" (new data) and "restyle" (a new zone or theme).
+// The frame of every page: its cluster, zone and theme, and refreshing.
+// Charts and the timeline listen for "refresh" (new data) and "restyle" (a new theme).
+// They announce "changed" when they have changed the address or the store.
 
-import { address, ask, complain, element, ownZone, parameter, remember, setZone, showTimes, zone } from "./shared.js";
+import { element, morph, prepare } from "./dom.js";
+import { address, announce, ask, latest, parameter, parse, remember } from "./shared.js";
+import { local, ownZone, setZone, zone } from "./time.js";
 
-const REFRESH_MS = 5000;
+const REFRESH_MS = 5000, OVERDUE_MS = 7000;
 const byId = (id) => document.getElementById(id);
-const announce = (name, detail = {}) => document.dispatchEvent(new CustomEvent(name, { detail }));
+const main = byId("main"), { cluster, still, zoned } = document.body.dataset;
 
-function applyZone() {
-  showTimes(document);
-  for (const input of document.querySelectorAll("input[name=tz]")) input.value = zone;
+// An address with "2h ago" in it also holds `asof`, so that a copy opens the same window. Only this tab moves it on.
+const following = () => !parameter("paused") && (!parameter("asof") || history.state?.following);
+
+function stamp() {
+  const relative = ["since", "until", "at"].some((name) => /\D/.test(parameter(name) ?? "")) || (byId("timeline") && !parameter("until"));
+  if (following()) remember({ asof: relative ? main.dataset.asof : null }, { state: { following: true } });
+  byId("pause").ariaPressed = String(Boolean(parameter("paused")));
+  byId("pause").textContent = parameter("paused") ? "Resume" : "Pause";
+  byId("held").hidden = following() || !main.dataset.asof;
+  const when = local(Number(main.dataset.asof));
+  byId("held").firstChild.textContent = parameter("paused") ? `Paused, as of ${when}.` : `This address holds its window as of ${when}.`;
+  document.body.classList.toggle("outdated", Boolean(parameter("paused")));
+}
+
+function complain(message) {
+  byId("trouble").hidden = !message;
+  byId("trouble").textContent = message && `${message} What you see is from ${local(Number(main.dataset.made))}.`;
+  document.body.classList.toggle("outdated", Boolean(message || parameter("paused")));
+}
+
+function show(page) {
+  for (const input of page.querySelectorAll("input[name=tz]")) input.value = zone;
+  return page;
+}
+
+const refresh = latest(async (options) => {
+  const url = new URL(location.href), overdue = setTimeout(complain, OVERDUE_MS, "yarnline does not answer.");
+  if (following()) url.searchParams.delete("asof");
+  const fresh = show(parse(await ask(url, options).finally(() => clearTimeout(overdue)))).getElementById("main");
+  Object.assign(main.dataset, fresh.dataset);
+  morph(main, [...fresh.childNodes]);
+  stamp();
+  complain(null);
+  announce("refresh");
+  loadScripts();
+}, complain);
+
+function loadScripts() {
+  for (const [name, selector] of [["timeline", "#timeline"], ["charts", ".chart"], ["silences", "#silence"]]) {
+    if (document.querySelector(selector)) import(`./${name}.js`);
+  }
+}
+
+function follow() {
+  remember({ paused: null, asof: null }, { state: { following: true } });
+  refresh();
+}
+
+setZone(parameter("tz") ?? localStorage.getItem("zone") ?? ownZone);
+const cutInAnotherZone = zoned && zone !== (parameter("tz") ?? "UTC");
+remember({ tz: zone, ...(cluster && !parameter("cluster") && { cluster }) });
+show(prepare(document));
+if (cutInAnotherZone) {
+  main.hidden = true;
+  location.reload();
+} else {
+  if (parameter("asof") && following()) refresh(); // This is a reload, or a step back.
+  stamp();
+  loadScripts();
 }
 
 const zones = new Set(["UTC", ownZone, zone, ...Intl.supportedValuesOf("timeZone")]);
 byId("zone").replaceChildren(...[...zones].map((name) => element("option", { selected: name === zone }, name)));
 byId("zone").addEventListener("change", ({ target }) => {
-  setZone(target.value);
-  localStorage.setItem("zone", zone);
-  remember({ tz: zone });
-  if (document.querySelector("form input[name=tz]")) return location.reload(); // Typed times and periods depend on it.
-  applyZone();
-  announce("restyle");
+  localStorage.setItem("zone", target.value);
+  remember({ tz: target.value });
+  location.reload(); // Links, typed times and periods all depend on it.
 });
-applyZone();
 
 const page = document.documentElement;
 if (localStorage.getItem("theme")) page.dataset.theme = localStorage.getItem("theme");
@@ -32,72 +87,38 @@ byId("theme").addEventListener("click", () => {
   announce("restyle");
 });
 
-byId("cluster")?.addEventListener("change", ({ target }) => location.assign(address("", { cluster: target.value })));
+// One app, queue or node is not in another cluster, so that leads to the list which has it.
+byId("cluster")?.addEventListener("change", ({ target }) => {
+  const list = document.querySelector("nav [aria-current]")?.getAttribute("href") ?? address("");
+  const url = new URL(list, location.href);
+  url.searchParams.set("cluster", target.value);
+  location.assign(url);
+});
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.target.closest("input, select")) {
     event.preventDefault();
-    document.querySelector(".search input").focus();
+    document.querySelector(".search input[name=q]").focus();
   }
 });
 
-/** Swap in the parts that have changed, unless the reader is in the middle of one. */
-async function refresh(force = false) {
-  const reply = await ask(location.href);
-  if (!reply) return;
-  complain(null);
-  const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-  showTimes(fresh);
-  for (const old of document.querySelectorAll("[data-live]")) {
-    const next = fresh.getElementById(old.id);
-    const selection = getSelection();
-    const busy = old.querySelector(":focus-visible") || (!selection.isCollapsed && old.contains(selection.anchorNode));
-    if (!next || (busy && !force)) continue;
-    for (const details of old.querySelectorAll("details")) fresh.getElementById(details.id)?.toggleAttribute("open", details.open);
-    if (next.isEqualNode(old)) continue;
-    const scrolled = [...old.querySelectorAll(".scroll, pre")].map((box) => [box.scrollLeft, box.scrollTop]);
-    old.replaceWith(next);
-    next.querySelectorAll(".scroll, pre").forEach((box, index) => box.scrollTo(...(scrolled[index] ?? [0, 0])));
+document.addEventListener("formdata", ({ target, formData }) => {
+  for (const input of target.querySelectorAll("input[data-exact]")) {
+    if (input.value === input.defaultValue) formData.set(input.name, input.dataset.exact);
   }
-  const { since, until } = fresh.getElementById("timeline")?.dataset ?? {};
-  announce("refresh", { window: since && [Number(since), Number(until)] });
-}
+  for (const [name, value] of [...formData]) if (!value.trim()) formData.delete(name);
+});
 
-function showPause() {
-  byId("pause").ariaPressed = String(Boolean(parameter("paused")));
-  byId("pause").textContent = parameter("paused") ? "Resume" : "Pause";
-}
+byId("held").lastChild.addEventListener("click", follow);
+byId("pause").hidden = Boolean(still);
 byId("pause").addEventListener("click", () => {
-  remember({ paused: parameter("paused") ? null : "1" });
-  showPause();
-});
-showPause();
-
-async function keepFresh() {
-  if (!parameter("paused") && !document.hidden) await refresh();
-  setTimeout(keepFresh, REFRESH_MS);
-}
-if (document.body.dataset.still) byId("pause").hidden = true;
-else setTimeout(keepFresh, REFRESH_MS);
-
-async function act(path, options) {
-  if (await ask(address(`api/v1/${path}`, { cluster: null }), options)) await refresh(true);
-}
-
-document.addEventListener("click", ({ target }) => {
-  if (target.dataset.endSilence) act(`silences/${target.dataset.endSilence}`, { method: "DELETE" });
-  if (!target.dataset.silence) return;
-  const dialog = byId("silence");
-  dialog.returnValue = "";
-  dialog.onclose = () => {
-    if (dialog.returnValue !== "yes") return;
-    const { scope, ...rest } = Object.fromEntries(new FormData(dialog.querySelector("form")));
-    const match = JSON.parse(target.dataset.silence);
-    if (scope === "rule") delete match.entity;
-    act("silences", { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify({ match, ...rest }) });
-  };
-  dialog.showModal();
+  if (parameter("paused")) return follow();
+  remember({ paused: "1", asof: main.dataset.asof }, { state: null });
+  stamp();
 });
 
-if (byId("timeline")) import("./timeline.js");
-if (byId("chart")) import("./charts.js");
+const keepFresh = () => still || parameter("paused") || document.hidden || refresh.busy || refresh();
+setInterval(keepFresh, REFRESH_MS);
+document.addEventListener("visibilitychange", keepFresh);
+document.addEventListener("changed", () => refresh(150));
+addEventListener("popstate", () => refresh());

@@ -1,135 +1,169 @@
 // The timeline's behaviour. The view is all in the address, and moves at once; the server then fills in the detail.
 
+import { element, morph } from "./dom.js";
 import * as lanes from "./lanes.js";
-import { address, ask, element, parameter, remember, showTimes } from "./shared.js";
+import { address, announce, ask, fragment, latest, parameter, remember } from "./shared.js";
 
 const box = document.getElementById("timeline");
-const [plot, axis, rows, overlay, side, busy, filter] = [".plot", ".axis", ".rows", ".overlay", ".side", "[data-busy]", "[data-filter]"].map((name) => box.querySelector(name));
-const scope = JSON.parse(box.dataset.scope);
+const [plot, axis, rows, overlay, side, busy] = [".plot", ".axis", ".rows", ".overlay", ".side", "[data-busy]"].map((name) => box.querySelector(name));
+const scope = JSON.parse(box.dataset.scope), fields = box.querySelectorAll("[data-filter]");
+const EARLIEST = 1e12, LATEST = 9e12, SHORTEST = 1000, GESTURE_MS = 700;
+const ENTITIES = ".row:not([data-kind=more], [data-kind=density], [data-kind=group])";
+const view = {};
+let data = { rows: [], marks: [], gaps: [] }, parts = {}, movedAt = 0;
+
 const number = (name) => (/^\d+$/.test(parameter(name)) ? Number(parameter(name)) : null);
-const view = { since: Number(box.dataset.since), until: Number(box.dataset.until), at: number("at"), to: number("to"), row: parameter("row") };
-const toggled = new Set(parameter("toggled")?.split(",") ?? []);
-const EARLIEST = 1e12, LATEST = 9e12;
-let data = { rows: [], marks: [], gaps: [] };
+const isFiltered = () => [...fields].some((field) => parameter(field.dataset.filter));
+const rounded = () => ({ since: Math.round(view.since), until: Math.round(view.until) });
+
+/** The server works out a window that the address gives in words, or not at all. */
+function readAddress() {
+  const [since, until] = number("since") && number("until") ? [number("since"), number("until")] : [Number(box.dataset.since), Number(box.dataset.until)];
+  if (Math.round(view.since) !== since || Math.round(view.until) !== until) Object.assign(view, { since, until });
+  Object.assign(view, { at: number("at") ?? (parameter("at") && view.at), to: number("to"), row: parameter("row") });
+}
 
 function draw() {
-  const focused = document.activeElement.closest(".row")?.dataset.id;
-  axis.replaceChildren(...lanes.axis(view, data, axis.clientWidth));
-  overlay.replaceChildren(...lanes.overlay(view, data));
-  rows.replaceChildren(...data.rows.map((item) => lanes.row(view, data, item)));
-  const current = [...rows.children].find((row) => row.dataset.id === (focused ?? view.row)) ?? rows.firstChild;
-  if (current) current.tabIndex = 0;
-  if (focused) current?.focus({ preventScroll: true });
+  const filters = { apps: { search: parameter("filter"), user: parameter("user") }, containers: { ending: parameter("ending") } };
+  const current = document.activeElement.closest(".row")?.dataset.key ?? view.row;
+  const drawn = data.rows.map((item) => lanes.row(view, data, item, filters));
+  const reachable = drawn.find((row) => row.dataset.key === current) ?? drawn[0];
+  if (reachable) reachable.tabIndex = 0;
+  const why = isFiltered() ? "Nothing in this time fits the filters. Clear them, or zoom out." : "Nothing was recorded in this time. Zoom out, or press Reset.";
+  morph(rows, drawn.length || !data.now ? drawn : [element("p", { className: "empty" }, why)]);
+  morph(axis, lanes.axis(view, data, axis.clientWidth));
+  morph(overlay, lanes.overlay(view, data));
   for (const button of box.querySelectorAll("[data-by]")) button.ariaPressed = button.dataset.by === (parameter("by") ?? "queue");
 }
 
-/** A function that runs `work` soon, once, and abandons any earlier run. */
-function latest(work) {
-  let timer, abort;
-  return (delay = 0) => {
-    clearTimeout(timer);
-    abort?.abort();
-    timer = setTimeout(() => work({ signal: (abort = new AbortController()).signal }).catch((error) => error.name === "AbortError" || reportError(error)), delay);
-  };
+const load = latest(
+  async (options) => {
+    const asked = Object.fromEntries(["by", "user", "ending", "folds"].map((name) => [name, parameter(name)]));
+    data = JSON.parse(await ask(address("lifetimes", { ...rounded(), ...asked, search: parameter("filter"), ...scope }), options));
+    draw();
+    busy.hidden = true;
+    box.classList.remove("failed");
+  },
+  (message) => {
+    Object.assign(busy, { textContent: `These rows are out of date. ${message}`, hidden: false });
+    box.classList.add("failed");
+  },
+);
+
+const loadPanel = latest(
+  async (options) => {
+    const asked = Object.fromEntries(["at", "to", "row", "asof"].map((name) => [name, parameter(name)]));
+    morph(side, await fragment(address("panel", { ...asked, ...parts }), options));
+    const { at } = side.firstElementChild.dataset;
+    if (at && number("at") === null) goTo(Number(at)); // It was typed.
+    showSide();
+  },
+  (message) => {
+    side.replaceChildren(element("p", { className: "banner bad", role: "alert" }, message));
+    showSide();
+  },
+);
+
+function showSide() {
+  box.classList.toggle("asked", Boolean(parameter("at") || parameter("row")));
+  draw();
 }
 
-const load = latest(async (options) => {
-  const given = { since: view.since, until: view.until, by: parameter("by"), search: parameter("filter"), toggled: [...toggled].join(","), ...scope };
-  const reply = await ask(address("api/v1/timeline", given), options);
-  if (!reply) return;
-  data = await reply.json();
-  draw();
-  if (!data.rows.length) rows.append(element("p", { className: "empty" }, "Nothing was recorded in this time. Zoom out, or press Reset."));
-  busy.hidden = true;
-});
-
-const loadPanel = latest(async (options) => {
-  const when = view.to === null ? { at: view.at } : { since: Math.min(view.at, view.to), until: Math.max(view.at, view.to) };
-  const reply = await ask(address("panel", { ...when, entity: view.row }), options);
-  if (!reply) return;
-  const panel = new DOMParser().parseFromString(await reply.text(), "text/html").body;
-  for (const link of panel.querySelectorAll("a")) link.href = new URL(link.getAttribute("href"), reply.url);
-  showTimes(panel);
-  side.replaceChildren(...panel.childNodes);
-  if (box.classList.contains("asked") !== (view.at !== null || view.row !== null)) {
-    box.classList.toggle("asked");
-    draw();
-  }
-});
-
 function reload(delay = 0) {
-  busy.hidden = false;
+  Object.assign(busy, { textContent: "Loading…", hidden: false });
   load(delay);
 }
 
-function show(since, until, following = false) {
-  view.since = Math.round(Math.min(Math.max(since, EARLIEST), LATEST));
-  view.until = Math.round(Math.min(Math.max(until, view.since + 1000), LATEST + 1000));
-  remember(following ? { since: `${Math.round((until - since) / 1000)}s ago`, until: null } : { since: view.since, until: view.until });
+/** The moves of one drag, or of one turn of the wheel, are one step for Back. */
+function show(since, until, inGesture = false) {
+  if (until - since < SHORTEST || since < EARLIEST || until > LATEST) return;
+  Object.assign(view, { since, until });
+  remember({ ...rounded(), asof: parameter("paused") && parameter("asof") }, { push: !inGesture || performance.now() - movedAt > GESTURE_MS });
+  movedAt = inGesture ? performance.now() : -GESTURE_MS;
   draw();
-  reload(following ? 0 : 80);
+  reload(80);
+  if (Object.keys(scope).length) announce("changed"); // The rest of such a page follows the window too.
 }
 
-function zoom(factor, about = view.at ?? (view.since + view.until) / 2) {
-  show(about - (about - view.since) * factor, about + (view.until - about) * factor);
+function zoom(factor, about, inGesture) {
+  about ??= view.at !== null && view.since <= view.at && view.at <= view.until ? view.at : (view.since + view.until) / 2;
+  show(about - (about - view.since) * factor, about + (view.until - about) * factor, inGesture);
 }
 
 function point(at, to = null, row = view.row) {
   Object.assign(view, { at: at && Math.round(at), to: to && Math.round(to), row });
   remember({ at: view.at, to: view.to, row });
-  overlay.replaceChildren(...lanes.overlay(view, data));
-  for (const each of rows.children) each.ariaSelected = each.dataset.id === row;
+  parts = { failures: parts.failures };
+  draw();
   loadPanel(60);
 }
 
-function fold(id) {
-  if (!toggled.delete(id)) toggled.add(id);
-  remember({ toggled: [...toggled].join(",") });
+function goTo(at) {
+  const half = (view.until - view.since) / 2;
+  if (at < view.since || at > view.until) show(at - half, at + half);
+  view.at = at;
+  remember({ at });
+}
+
+/** How many leaves a row shows. 0 closes it. */
+function fold(changes) {
+  remember({ folds: JSON.stringify({ ...JSON.parse(parameter("folds") ?? "{}"), ...changes }) });
   reload();
 }
 
+const toggle = (row) => fold({ [row.dataset.key]: row.ariaExpanded === "true" ? 0 : 1 });
+const showMore = ({ dataset }) => fold({ [dataset.parent]: Number(dataset.following) });
 const timeAt = (x) => view.since + ((x - axis.getBoundingClientRect().left) / axis.clientWidth) * (view.until - view.since);
-const entityOf = (target) => (target.closest(".row:not([data-kind=more])")?.dataset.id ?? null);
+const entityOf = (target) => target.closest(ENTITIES)?.dataset.key ?? null;
 
 plot.addEventListener("wheel", (event) => {
   const sideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
   if (!(event.ctrlKey || event.metaKey || sideways || axis.contains(event.target))) return; // Otherwise the page scrolls.
   event.preventDefault();
   const by = (event.deltaX / axis.clientWidth) * (view.until - view.since);
-  if (sideways) show(view.since + by, view.until + by);
-  else zoom(Math.exp(Math.max(-100, Math.min(event.deltaY, 100)) / 300), timeAt(event.clientX));
+  if (sideways) show(view.since + by, view.until + by, true);
+  else zoom(Math.exp(Math.max(-100, Math.min(event.deltaY, 100)) / 300), timeAt(event.clientX), true);
 }, { passive: false });
 
 plot.addEventListener("pointerdown", (down) => {
   if (down.button || !down.target.closest(".track, .axis") || down.target.closest(".mark")) return;
   const start = { ...view }, from = timeAt(down.clientX), row = entityOf(down.target);
-  const selecting = down.shiftKey || axis.contains(down.target);
+  const selecting = down.shiftKey || axis.contains(down.target), span = start.until - start.since;
+  const crowd = down.target.closest(".row[data-kind=density]");
   let moved = false;
   plot.setPointerCapture(down.pointerId);
   plot.onpointermove = ({ clientX }) => {
+    movedAt = moved ? performance.now() : -GESTURE_MS;
     if (!(moved ||= Math.abs(clientX - down.clientX) > 4)) return;
-    const by = ((down.clientX - clientX) / axis.clientWidth) * (start.until - start.since);
+    const by = ((down.clientX - clientX) / axis.clientWidth) * span;
     if (selecting) point(from, timeAt(clientX), null);
-    else show(start.since + by, start.until + by);
+    else show(start.since + by, start.until + by, true);
   };
-  plot.onpointerup = () => moved || point(from, null, row);
+  // A click on a density zooms in there, where fewer rows compete.
+  plot.onpointerup = () => moved || (crowd ? zoom(0.1, from) : point(from, null, row));
   plot.onlostpointercapture = () => (plot.onpointermove = plot.onpointerup = null);
 });
 
-box.addEventListener("click", ({ target }) => {
-  const { by, minutes, zoom: factor, at, entity } = target.dataset;
-  if (target.matches("[aria-expanded] .fold")) fold(entityOf(target));
-  else if (at) point(Number(at), null, entity);
+box.addEventListener("click", (event) => {
+  const { target } = event, { by, minutes, zoom: factor, at, entity, following, part } = target.dataset;
+  if (target.matches("[aria-expanded] .fold, [data-kind=group] .name, [data-kind=group] .name *")) toggle(target.closest(".row"));
+  else if (following) showMore(target);
+  else if (entity) point(Number(at), null, entity);
   else if (factor) zoom(Number(factor));
-  else if (by) {
-    remember({ by: by === "node" ? by : null });
+  else if (part) {
+    event.preventDefault();
+    parts = Object.fromEntries(new URL(target.href).searchParams);
+    loadPanel();
+  } else if (by) {
+    remember({ by: by === "node" ? by : null }, { push: true });
     reload();
-  } else if (minutes) {
-    const live = box.dataset.liveEnd === "True", end = live ? Date.now() : data.last_read;
-    show(end - minutes * 60e3, end, live);
-  } else if ("reset" in target.dataset) {
-    remember({ since: null, until: null, at: null, to: null, row: null, toggled: null, filter: null });
-    location.reload();
+  } else if (minutes && box.dataset.stale === "true") show(data.last_read - minutes * 60e3, data.last_read);
+  else if (minutes || "reset" in target.dataset) {
+    const cleared = minutes ? [] : ["at", "to", "row", "folds", "filter", "user", "ending"];
+    const changes = { ...Object.fromEntries(cleared.map((name) => [name, null])), since: minutes ? `${minutes}m ago` : null, until: null, asof: null, paused: null };
+    remember(changes, { push: true, state: { following: true } });
+    fillFields();
+    announce("changed");
   }
 });
 
@@ -140,12 +174,13 @@ rows.addEventListener("keydown", (event) => {
     if (event.shiftKey) point(view.at ?? middle, next, null);
     else point(next, null, entityOf(row));
   };
+  const more = row?.querySelector("[data-following]");
   const action = {
     ArrowUp: () => row.previousSibling?.focus(),
     ArrowDown: () => row.nextSibling?.focus(),
     ArrowLeft: () => step(-1),
     ArrowRight: () => step(1),
-    Enter: () => (row.ariaExpanded ? fold(row.dataset.id) : point(view.at, view.to, entityOf(row))),
+    Enter: () => (more ? showMore(more) : row.ariaExpanded ? toggle(row) : point(view.at, view.to, entityOf(row))),
     Escape: () => point(null, null, null),
     "+": () => zoom(0.5),
     "=": () => zoom(0.5),
@@ -153,25 +188,52 @@ rows.addEventListener("keydown", (event) => {
     "[": () => show(view.since - span / 4, view.until - span / 4),
     "]": () => show(view.since + span / 4, view.until + span / 4),
   }[event.key];
-  if (action && row && !event.ctrlKey && !event.metaKey && !event.altKey) {
+  if (action && event.target === row && !event.ctrlKey && !event.metaKey && !event.altKey) {
     event.preventDefault();
     action();
   }
 });
 
-if (filter) filter.value = parameter("filter") ?? "";
-filter?.addEventListener("input", () => {
-  remember({ filter: filter.value.trim() });
-  reload(200);
+function fillFields() {
+  for (const field of fields) field.value = parameter(field.dataset.filter) ?? "";
+}
+
+for (const field of fields) {
+  field.addEventListener("input", () => {
+    remember({ [field.dataset.filter]: field.value.trim() });
+    reload(200);
+  });
+}
+
+box.querySelector("[data-instant]").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const input = event.target.elements.instant;
+  try {
+    const [{ dataset }] = await fragment(address("panel", { at: input.value }));
+    if (!dataset.at) return;
+    goTo(Number(dataset.at));
+    point(view.at);
+  } catch ({ message }) {
+    input.setCustomValidity(message.replace(/^[^:]+: /, ""));
+    input.reportValidity();
+    input.addEventListener("input", () => input.setCustomValidity(""), { once: true });
+  }
 });
 
-document.addEventListener("refresh", ({ detail }) => {
+document.addEventListener("refresh", () => {
   if (plot.onpointermove) return;
-  if (!parameter("until") && detail.window) [view.since, view.until] = detail.window; // It follows the present.
-  load();
+  readAddress();
+  for (const loading of [load, loadPanel]) if (!loading.busy) loading();
 });
-document.addEventListener("restyle", draw);
+addEventListener("popstate", () => {
+  fillFields();
+  readAddress();
+  reload();
+  loadPanel();
+});
 addEventListener("resize", draw);
-if (scope.app && number("since") && number("until")) [view.since, view.until] = [number("since"), number("until")];
+view.at = null;
+fillFields();
+readAddress();
 load();
 loadPanel();

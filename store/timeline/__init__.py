@@ -1,0 +1,1 @@
+"""What the timeline's page reads: a tree of lifetimes, and what happened in a range."""

@@ -1,0 +1,1 @@
+"""The pages. Each asks the same queries as the API."""

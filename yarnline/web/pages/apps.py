@@ -1,0 +1,84 @@
+"""Apps, their containers and their failures."""
+
+from dataclasses import replace
+from typing import Final
+
+from store.queries import apps as app_query
+from store.reading.columns import Record
+from yarnline.answers.objects import app_id_in, whole_app
+from yarnline.web import charts
+from yarnline.web.pages.alerts import with_apps
+from yarnline.web.pages.request import DAY_MS, PageRequest
+from yarnline.web.pages.search import Redirect, cluster_with
+from yarnline.web.sentences import told
+from yarnmodel.causes import CAUSES
+from yarnmodel.errors import NotFound
+
+_MOST_COUNTED: Final = 20_000
+
+
+def apps(request: PageRequest) -> Record:
+    listing = request.listing("apps", "cursor", **(chosen := request.in_address("apps")))
+    request.note("apps", chosen)
+    if listing.total is None:
+        count, amount = app_query.totals(request.reader, request.filters("apps", chosen), _MOST_COUNTED + 1)
+    else:
+        count, amount = listing.total, sum(app["memory_mb_seconds"] or 0 for app in listing.rows)
+    counted = count <= _MOST_COUNTED
+    return {
+        "apps": replace(listing, total=count if counted else None),
+        "chosen": chosen,
+        "amount": amount,
+        "most": _MOST_COUNTED,
+    }
+
+
+def app(request: PageRequest, name: str) -> Record | Redirect:
+    app_id = app_id_in(name)
+    if (cluster := cluster_with(request, lambda reader: reader.aggregates_named(app_id))) != request.cluster:
+        return Redirect(f"apps/{app_id}", {"cluster": cluster})
+    found = whole_app(request.reader, app_id, request.now, most_containers=20)
+    request.notes += found["notes"]
+    start = found["started_at"] or found["events"][0]["at"]
+    over = found["finished_at"] and "live" not in found["container_counts"]
+    end = max(found["finished_at"], found["container_summary"].last_end) if over else request.end
+    margin, asked = max((end - start) // 30, 500), request.times()
+    story = request.part_of(found["events"], "story")
+    return {
+        "app": found,
+        "window": {"since": asked.since or start - margin, "until": asked.until or max(end, start) + 4 * margin},
+        "blockers": request.listing("blockers", "blockers", 8, app=app_id) if found["waiting_reason"] else None,
+        "story": replace(story, rows=told(request.reader, story.rows)),
+    }
+
+
+def containers(request: PageRequest) -> Record:
+    listing = request.listing("containers", "cursor", **(chosen := request.in_address("containers")))
+    request.note("containers", chosen)
+    return {"containers": replace(listing, rows=with_apps(request, listing.rows)), "chosen": chosen}
+
+
+def failures(request: PageRequest) -> Record:
+    window = request.window(DAY_MS, from_first_run=False)
+    request.note("failures", given := request.in_address("failures") | window | {"by": "signature"})
+    total = sum(row["apps"] for row in request.rows("failures", **given | {"by": "type"}))
+    return {"signatures": request.listing("failures", "signatures", **given), "window": window, "total": total}
+
+
+def signature(request: PageRequest) -> Record:
+    """When it struck, whom and where."""
+    window = request.window(30 * DAY_MS, from_first_run=False)
+    given = {"exact_signature": request.given.get("signature", "(none)"), **window}
+    request.note("failures", given)
+    summary = next(iter(request.rows("failures", by="signature", **given)), None)
+    if not (summary or request.rows("apps", 1, exact_signature=given["exact_signature"])):
+        raise NotFound("No failure has this signature. See those that there are under Failures.")
+    minutes = request.rows("failures", by="minute", **given)
+    return {
+        "summary": summary,
+        "advice": summary and summary["cause"] in CAUSES and CAUSES[summary["cause"]].advice,
+        "window": window,
+        "chart": charts.counts([(row["minute"], row["apps"]) for row in minutes], "failures"),
+        "groups": {by: request.listing("failures", by, 10, by=by, **given) for by in ("user", "job", "queue", "node")},
+        "apps": request.listing("apps", "cursor", failures=True, **given),
+    }
