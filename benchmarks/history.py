@@ -11,7 +11,7 @@ from store import app_summaries, level_summaries, schema
 from store.writer import Writer
 from streams.derive import derive
 
-TIMES = ("at", "live_from", "live_until", "started_at", "launched_at", "period_end")
+TIMES = ("at", "live_from", "live_until", "started_at", "launched_at", "failed_at", "period_end")
 OF_APPS = ("aggregates", "events", "attempts", "containers", "readings", "usage_samples", "apps")
 
 

@@ -27,7 +27,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import registry
-from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, PendingRollbackError
 
 from yarnmodel.errors import Problem, UsageError
 
@@ -133,8 +133,8 @@ class Database:
                 yield connection
         except DataError as error:
             raise ValueError(f"the database cannot hold a value: {error.orig}") from error
-        except DBAPIError as error:
-            cause = " ".join(str(error.orig).split())
+        except (DBAPIError, PendingRollbackError) as error:
+            cause = " ".join(str(getattr(error, "orig", "the connection was lost")).split()).rstrip(".")
             advice = "Free some space on its disk" if "disk" in cause and "malformed" not in cause else "Check --db"
             raise StoreError(f"The store {self.name} failed: {cause}. {advice}.") from error
 

@@ -15,7 +15,7 @@ import pyarrow as arrow
 from sqlalchemy import delete, insert, select, update
 
 from store import bulk, clusters, commits
-from store.archive import ArchiveError, catalog, layout
+from store.archive import ArchiveError, Overtaken, catalog, layout
 from store.archive.datasets import DATASETS, DAY_MS, Dataset
 from store.archive.files import File
 from store.archive.place import Place
@@ -26,11 +26,6 @@ _MOVED_AT_ONCE: Final = {catalog.CONTAINERS: 2_000, catalog.SAMPLES: 10_000}
 _MOST_MERGED: Final = 250_000  # These rows are sorted in memory.
 _MOST_IN_VAIN: Final = 3
 _files: Final = archive_files.c
-
-
-class Overtaken(ArchiveError):
-    def __init__(self) -> None:
-        super().__init__("Another archiver has taken over, and will finish the work. Nothing is lost.")
 
 
 class Archiver:

@@ -10,8 +10,8 @@ from pyarrow import compute
 from sqlalchemy import and_, delete, func, select, update
 
 from store import clusters
-from store.archive import ArchiveError, catalog, layout, ownership
-from store.archive.archiver import Archiver, Overtaken
+from store.archive import ArchiveError, Overtaken, catalog, layout, ownership
+from store.archive.archiver import Archiver
 from store.archive.files import File
 from store.archive.place import Place
 from store.database import Connection, Database

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Final
 
-from sqlalchemy import BigInteger, ColumnElement, Text, exists, func, literal, or_, select
+from sqlalchemy import BigInteger, ColumnElement, Text, exists, false, func, literal, or_, select
 
 from store import journal, schema
 from store.archive.scope import Scope
@@ -238,7 +238,9 @@ def conditions(reader: Reader, filters: Filters) -> Iterator[ColumnElement[bool]
 
 def matching(reader: Reader, filters: Filters) -> Iterator[ColumnElement[bool]]:
     """The conditions other than the window."""
-    yield from (apps.c[name].in_(wanted) for name, wanted in chosen_words(reader, filters).items())
+    yield from (
+        apps.c[name].in_(wanted) if wanted else false() for name, wanted in chosen_words(reader, filters).items()
+    )
     if filters.tag:
         yield contains(apps.c.tags, f",{filters.tag},")
     for name in ("name", "signature", "cause_line"):

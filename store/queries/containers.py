@@ -30,7 +30,7 @@ from yarnmodel.ids import Entity, Kind, Place, entity_at
 from yarnmodel.states import BAD_ENDINGS, END_STATES, ENDINGS, ROUTINE_EXITS, exit_meaning
 
 ENDING: Final = any_of("ending", ", ".join(ENDINGS), ENDINGS)
-_NEVER_CLEAN: Final = {"node_lost", "preempted"}  # A smaller index has all containers with these endings.
+NEVER_CLEAN: Final = {"node_lost", "preempted"}  # A smaller index has all containers with these endings.
 _ENDED: Final = ("ending", "exit_code", "exit_meaning", "nm_exit_code", "rm_exit_code", "finished_at")
 _MEASURED: Final = ("peak_mb", "mean_mb", "cpu_seconds", "localization_ms")
 COLUMNS: Final = (
@@ -173,7 +173,7 @@ def _conditions(
             yield cast(ColumnElement[bool], text(ODD_EXIT))
     if ending:
         yield reader.one_of(containers.c.ending, ending)
-        if {*ending} <= _NEVER_CLEAN and not (filters.node or filters.app):
+        if {*ending} <= NEVER_CLEAN and not (filters.node or filters.app):
             yield cast(ColumnElement[bool], text(UNCLEAN_END))
     if filters.state and filters.at is None:
         yield reader.one_of(containers.c.state, map(str.upper, filters.state))

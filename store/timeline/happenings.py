@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterator
 from itertools import islice
 from operator import itemgetter
-from typing import Final, cast
+from typing import Final
 
-from sqlalchemy import ColumnElement, select, text
+from sqlalchemy import select
 
 from store import journal
 from store.queries import containers as container_query
@@ -14,7 +14,7 @@ from store.queries.events import list_events
 from store.reading.columns import Record
 from store.reading.filters import Filters
 from store.reading.reader import Reader
-from store.schema import UNCLEAN_END, containers
+from store.schema import containers
 from store.timeline.leaves import Chooser
 
 _KINDS: Final = ("app", "attempt", "queue", "node", "cluster", "leak", "service")
@@ -44,13 +44,13 @@ def _is_routine(event: Record) -> bool:
 
 
 def _bad_endings(reader: Reader, since: int, until: int, most: int) -> Iterator[Record]:
-    chooser, row, key = Chooser(reader, since - 1, until, until), containers.c, list(containers.primary_key)
-    unclean = cast(ColumnElement[bool], text(UNCLEAN_END))  # It names the smaller index.
-    query = select(row.live_until, *key).where(
-        unclean, chooser.bad_container, row.live_until >= since, row.live_until < until
-    )
-    first = sorted(chooser.container_rows(query.order_by(row.live_until, *key).limit(most), None), key=tuple)[:most]
-    histories = journal.histories(reader.words, keys := list(map(container_query.key_of, first)))
-    for history in map(histories.__getitem__, keys):
-        if history.ending:
-            yield history.ending.as_row(reader.names[0], None) | {"failure": True}
+    """No index has them in order. So they are read in growing steps, of which a busy cluster needs only the first."""
+    row, key, step = containers.c, list(containers.primary_key), 60_000
+    while since < until:
+        chooser = Chooser(reader, since - 1, end := min(since + step, until), until)
+        query = select(row.live_until, *key).where(chooser.bad_container, row.live_until >= since, row.live_until < end)
+        first = sorted(chooser.container_rows(query.order_by(row.live_until, *key).limit(most), None), key=tuple)[:most]
+        histories = journal.histories(reader.words, keys := list(map(container_query.key_of, first)))
+        endings = filter(None, (histories[each].ending for each in keys))
+        yield from (ending.as_row(reader.names[0], None) | {"failure": True} for ending in endings)
+        since, step = end, 4 * step

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Final
 
-from sqlalchemy import ColumnElement, false, func, or_, select
+from sqlalchemy import ColumnElement, false, func, or_, select, text
 
 from store import journal
 from store.archive.scope import Scope
@@ -18,7 +18,7 @@ from store.reading.columns import Record
 from store.reading.filters import END_OF_TIME, Filters
 from store.reading.reader import Reader
 from store.reading.topology import rows_of
-from store.schema import apps, attempts, containers, topology
+from store.schema import UNCLEAN_END, apps, attempts, containers, topology
 from store.spans import Only, overlapping
 from store.timeline.bars import bars
 from store.timeline.leaves import Chooser, Leaves
@@ -72,7 +72,7 @@ class Tree:
         queues, search = [each for each in leaves if in_queue(each[1].entity.id, top)], self._filters.search
         conditions = self._app_conditions(search)
         if self._view.ending:
-            conditions.append(among_numbers(apps.c.aggregate, self._having(containers.c.aggregate, search)))
+            conditions.append(self._has_ending(conditions))
         used = app_query.everything().with_only_columns(apps.c.queue, maintain_column_froms=True)
         used = used.where(*conditions, overlapping(apps, self._since, self._until)).distinct()
         words = {word: reader.words.text(word) if word else "" for word in reader.connection.scalars(used)}
@@ -112,7 +112,7 @@ class Tree:
         if search and (hosts := [each for each in nodes if search.lower() in each[1].entity.id.lower()]):
             nodes, search = hosts, None
         if narrowed := bool(search or filters.user or self._view.ending):
-            busy = set(map(self._reader.words.text, self._having(containers.c.node, search)))
+            busy = set(map(self._reader.words.text, self._busy_nodes(search, nodes)))
             nodes = [each for each in nodes if each[1].entity.id in busy]
         conditions = self._container_conditions(search)[0]
         for row in self._branches(nodes, narrowed):
@@ -130,10 +130,7 @@ class Tree:
         """The conditions, and the apps that they allow, if not all."""
         conditions, of_apps = list(self._of_one_container), None
         if search or self._filters.user:
-            found = app_query.everything().with_only_columns(apps.c.aggregate, maintain_column_froms=True)
-            # A container can outlive its app, so an app that is named need not be live in the window.
-            when = [] if self._named else [overlapping(apps, self._since, self._until)]
-            of_apps = sorted(self._reader.connection.scalars(found.where(*self._app_conditions(search), *when)))
+            of_apps = self._apps_in_window(self._app_conditions(search))
             conditions.append(among_numbers(containers.c.aggregate + 0, of_apps))
         return conditions, of_apps
 
@@ -145,11 +142,35 @@ class Tree:
             found += [containers.c.attempt == place.attempt, containers.c.number == place.number]
         return found
 
-    def _having(self, column: ColumnElement[int], search: str | None) -> set[int]:
-        """The apps or the nodes that have a container which fits."""
-        conditions, of_apps = self._container_conditions(search)
-        conditions += [] if of_apps is None else [among_numbers(containers.c.aggregate, of_apps)]
-        query = select(column).where(*conditions, column.is_not(None)).group_by(column + 0, column)
+    def _has_ending(self, wanted: list[ColumnElement[bool]]) -> ColumnElement[bool]:
+        """Whether an app has a container with one of the endings. The search for a common one stops at the first."""
+        reader, app, found = self._reader, containers.c.aggregate, list[int]()
+        fitting = select(app).where(*self._of_one_container)
+        if reader.archive.exists:
+            scope = Scope(containers, aggregates=self._apps_in_window(wanted))
+            found += (row[0] for row in reader.archive.rows(fitting.group_by(app), scope))
+        rare = {*self._view.ending} <= container_query.NEVER_CLEAN
+        stored = (
+            apps.c.aggregate.in_(fitting.where(text(UNCLEAN_END)))
+            if rare
+            else fitting.where(app == apps.c.aggregate).exists()
+        )
+        return stored | among_numbers(apps.c.aggregate + 0, found)
+
+    def _apps_in_window(self, conditions: list[ColumnElement[bool]]) -> list[int]:
+        """A container can outlive its app, so an app that is named need not be live in the window."""
+        when = [] if self._named else [overlapping(apps, self._since, self._until)]
+        query = app_query.everything().with_only_columns(apps.c.aggregate, maintain_column_froms=True)
+        return sorted(self._reader.connection.scalars(query.where(*conditions, *when)))
+
+    def _busy_nodes(self, search: str | None, nodes: list[_Member]) -> set[int]:
+        """The words of the nodes that have a container which fits."""
+        (conditions, of_apps), node = self._container_conditions(search), containers.c.node
+        query = select(node).where(*conditions, (node + 0).is_not(None)).group_by(node + 0, node)
+        if of_apps is None:
+            only = (node, list(self._reader.words.ids([history.entity.id for _, history in nodes]).values()))
+            return {row[0] for row in self._chooser.container_rows(query, None, only)}
+        query = query.where(among_numbers(containers.c.aggregate, of_apps))
         return {row[0] for row in self._chooser.container_rows(query, of_apps)}
 
     def _members(self, kind: Kind) -> list[_Member]:

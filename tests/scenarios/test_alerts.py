@@ -6,7 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from collectors.clock import CLOCK
+from store.database import StoreError
+from tests.pipeline import Pipeline
 from tests.simulator import Hook, NodeManager, queue
+from yarnline.alerts.rule import rule_types
 
 LOST = "AM Container for x exited with exitCode: -100. Container released on a *lost* node"
 
@@ -266,6 +269,42 @@ def test_a_silence_holds_back_notices_until_it_expires_and_is_audited(yarn, pipe
     assert [pipeline.cli("silence", "--end", 2).returncode for _ in range(2)] == [0, 1]
     own = [(row["action"], row["detail"]) for row in pipeline.ask("audit") if "silence" in row["action"]]
     assert own == [("silence", "upgrade"), ("silence", ""), ("unsilence", "")]
+
+
+def test_a_hosts_silence_can_be_planned_and_covers_masters_that_crash_there(
+    yarn, pipeline, hook, alerting, monkeypatch
+):
+    def crash():
+        app = yarn.submit()
+        said = f"AM Container for {yarn.attempts[app['id']][0]['appAttemptId']} exited with  exitCode: 134"
+        yarn.finish(app, "FAILED", diagnostics=said)
+        pipeline.poll(after=15, times=2)
+        return "app_failed", app["id"]
+
+    monkeypatch.setattr(CLOCK, "now", yarn.now)
+    alerting()
+    assert "is in the past" in pipeline.cli("silence", "--host", "worker1", "--from", "1h ago").stderr
+    pipeline.cli("silence", "--host", "worker1", "--from", "12:01")
+    assert [row["since"] for row in pipeline.ask("silences")] == ["2026-03-01T12:01:00.000Z"]
+    before = crash()
+    pipeline.poll(after=15, times=3)
+    crash()
+    other = "app_failed", fail(yarn)["id"]
+    pipeline.poll(after=15, times=2)
+    assert hook.subjects() == [before, other]
+
+
+@pytest.mark.real
+def test_a_lost_connection_is_not_put_down_to_the_rules(yarn, postgres, caplog, monkeypatch):
+    def cut_off(rule, cluster):
+        cluster.reader.connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    with closing(Pipeline(yarn, postgres.new())) as pipeline:
+        pipeline.poll()
+        monkeypatch.setattr(rule_types()["node_lost"], "evaluate", cut_off)
+        with pytest.raises(StoreError):
+            pipeline.poll()
+    assert "Cannot check" not in caplog.text
 
 
 def test_the_last_word_on_a_flapping_node_is_the_true_one(yarn, pipeline, hook, alerting):

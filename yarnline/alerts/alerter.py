@@ -130,6 +130,8 @@ class Alerter:
             with view.reader.connection.begin_nested():  # On PostgreSQL a failed statement would fail all that follow.
                 found = list(rule.admitted(view, evaluate()))
         except Exception as error:
+            if view.reader.connection.invalidated:  # The store has gone away, which is no fault of the rule's.
+                raise
             if name not in self._faults:
                 log.exception("Cannot check %s for alerts. See: yarnline dead-letters", name)
                 self._faults[name] = prose(repr(error), 400)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
-from store.archive import ArchiveError, need_libraries
+from store.archive import ArchiveError, Overtaken, need_libraries
 from store.database import Database
 from yarnline.config.settings import Settings
 from yarnline.operations.retention import GRACE_MS, chosen_clusters
@@ -64,13 +64,13 @@ def archive_in_background(settings: Settings, stopping: threading.Event) -> None
     ) as process:
         while True:
             try:
-                said = process.communicate(timeout=0.2)[0].strip()
+                said = process.communicate(timeout=0.2)[0].strip().removeprefix("yarnline: ")
                 break
             except subprocess.TimeoutExpired:
                 if stopping.is_set():
                     process.kill()  # The next archiver goes on from any point.
                     return
-    if process.returncode:
-        raise ArchiveError(said.removeprefix("yarnline: ") or f"The archiver ended with {process.returncode}.")
+    if process.returncode and said != str(Overtaken()):
+        raise ArchiveError(said or f"The archiver ended with {process.returncode}.")
     if said != NOTHING:
         log.info("%s", said)
