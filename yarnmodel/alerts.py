@@ -7,7 +7,7 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from yarnmodel.ids import is_on
+from yarnmodel.ids import host_of, is_on
 from yarnmodel.records import Evidence
 from yarnmodel.states import full_queue, in_queue
 
@@ -107,5 +107,5 @@ def _fits(name: str, value: str, wanted: str, queues: Container[str]) -> bool:
     if name == "queue":
         return in_queue(value, full_queue(wanted, queues))
     if name == "host":
-        return is_on(value, wanted)
+        return is_on(value, host_of(wanted))
     return value == wanted if name in ("user", "job") else value.lower() == wanted.lower()

@@ -50,7 +50,9 @@ def suggest(
     which a run lacked memory, or 0.
     """
     if short_at >= requested:
-        return max(scheduler.granting(_AFTER_A_KILL * short_at), requested), "out_of_memory"
+        return max(
+            scheduler.granting(max(_AFTER_A_KILL * short_at, highest * (1 + _LEAST_MARGIN))), requested
+        ), "out_of_memory"
     if len(peaks) < FEWEST_RUNS:
         return None
     enough = max(enough_for(peaks), highest * (1 + _LEAST_MARGIN))

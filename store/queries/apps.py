@@ -89,6 +89,7 @@ def used_of_measured(row: Record) -> str | None:
     return f"{row['used_mb_seconds'] / row['measured_mb_seconds']:.0%}" if row["measured_mb_seconds"] else None
 
 
+NO_SIGNATURE: Final = "(none)"
 SORTS: Final = ("started_at", "finished_at", "duration", "memory_mb_seconds", "vcore_seconds", "name", "user", "queue")
 
 
@@ -247,7 +248,7 @@ def matching(reader: Reader, filters: Filters) -> Iterator[ColumnElement[bool]]:
         if part := getattr(filters, name):
             yield contains(apps.c[name], part)
     if filters.exact_signature:
-        yield apps.c.signature == filters.exact_signature
+        yield apps.c.signature == (None if filters.exact_signature == NO_SIGNATURE else filters.exact_signature)
     if filters.search:
         texts = (
             aggregates.c.name,

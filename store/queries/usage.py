@@ -43,6 +43,7 @@ _OF_BILLS: Final = (
     MB_SECONDS("idle_mb_seconds", "What leaf queues were guaranteed and did not allocate. It is on top of the rest"),
     MONEY("idle_cost"),
 )
+_PARTS: Final = ("unused", "failed", "killed", "retried", "preempted", "leaked")
 _LEAF: Final = BOOLEAN("leaf", "By queue, a parent includes its children: add up only the leaves")
 _KEY_CELLS: Final = (Cell("FROM", "since", 1), *(Cell(name.upper(), name, if_null="(none)") for name in KEYS))
 _ALLOCATED: Final = Cell("GB-HOURS ALLOCATED", "memory_mb_seconds")
@@ -54,6 +55,12 @@ def _amount(text: str) -> float:
     if not re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,12}", text.strip()):
         raise ValueError(f"{text!r} is not a price. Write a plain number with a point, like 0.005")
     return float(text)
+
+
+def _part(text: str) -> str:
+    if text.lower() not in _PARTS:
+        raise ValueError(f"it must be one of: {', '.join(_PARTS)}")
+    return text.lower()
 
 
 def _row(text: str) -> dict[str, str | None]:
@@ -181,6 +188,7 @@ _OF_CHARGES: Final = (CLUSTER, TEXT("id"), *(TEXT(name) for name in ("name", "us
         Filter(
             "row", "KEY=VALUE", "those behind this row, like team=finance,queue=root.etl; team= is the unassigned", _row
         ),
+        Filter("part", "FIGURE", f"only those with a share of this figure, by its size: {', '.join(_PARTS)}", _part),
         *WHOSE,
         "since",
         "until",
@@ -200,7 +208,9 @@ _OF_CHARGES: Final = (CLUSTER, TEXT("id"), *(TEXT(name) for name in ("name", "us
         Cell("COST", "cost"),
     ),
 )
-def list_charges(reader: Reader, filters: Filters, row: dict[str, str | None] | None = None, **prices: float) -> Answer:
+def list_charges(
+    reader: Reader, filters: Filters, row: dict[str, str | None] | None = None, part: str | None = None, **prices: float
+) -> Answer:
     """The largest share comes first."""
     row = dict(row or {})
     narrowing = {key: value for key, value in row.items() if value and key in WHOSE and not getattr(filters, key)}
@@ -219,9 +229,9 @@ def list_charges(reader: Reader, filters: Filters, row: dict[str, str | None] | 
         for (app, queue), sums in chosen.items()
     )
     return listed(
-        records,
+        (record for record in records if not part or record[f"{part}_mb_seconds"]),
         key=lambda each: [each["cluster"], each["id"], each["queue"] or ""],
-        rank=lambda each: [-each["memory_mb_seconds"]],
+        rank=lambda each: [-each[f"{part or 'memory'}_mb_seconds"]],
     )
 
 

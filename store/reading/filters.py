@@ -89,7 +89,7 @@ class Filters:
     cause: tuple[str, ...] = _shared(any_of("cause", "failed or killed for this cause, like physical_memory"), ())
     blame: tuple[str, ...] = _shared(any_of("blame", f"whose fault it was: {', '.join(BLAMES)}", BLAMES), ())
     signature: str | None = _shared(Filter("signature", "TEXT", "with this text in the failure's signature"))
-    exact_signature: str | None = _shared(Filter("exact_signature", "TEXT", "with this whole signature"))
+    exact_signature: str | None = _shared(Filter("exact_signature", "TEXT", "with this whole signature, or (none)"))
     cause_line: str | None = _shared(Filter("cause_line", "TEXT", "with this text in the line that decided the cause"))
     kind: tuple[str, ...] = _shared(any_of("kind", ", ".join(Kind), [*Kind]), ())
     per: str | int | None = _shared(

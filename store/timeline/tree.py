@@ -1,5 +1,6 @@
 """A tree of lifetimes, of which only what is open is read. Whatever is left out has a row that leads to it."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -138,8 +139,14 @@ class Tree:
     def _of_one_container(self) -> list[ColumnElement[bool]]:
         """The conditions that tell the containers of one app apart."""
         found = [self._reader.one_of(containers.c.ending, self._view.ending)] if self._view.ending else []
+        search, row = self._filters.search or "", containers.c
         if self._named and (place := place_of(self._named)).kind is Kind.CONTAINER:
-            found += [containers.c.attempt == place.attempt, containers.c.number == place.number]
+            found += [row.attempt == place.attempt, row.number == place.number]
+            found += [false()] if self._filters.app not in (None, place.aggregate.id) else []
+        elif (
+            self._filters.app and search and not self._named
+        ):  # It can only be a container's number, without the RM's epoch.
+            found.append(row.number % 2**40 == int(search) if re.fullmatch("[0-9]{1,12}", search) else false())
         return found
 
     def _has_ending(self, wanted: list[ColumnElement[bool]]) -> ColumnElement[bool]:

@@ -88,9 +88,9 @@ def pages(url):
 @pytest.mark.parametrize("query", queries())
 def test_every_query_pages_through_the_rows_of_the_command_line(demo, api, query):
     url, store = api
-    # The recording is old, so `serve` begins by resolving its one-off alerts.
-    eventually(lambda: "app_failed" not in [alert["rule"] for alert in store.ask("alerts")])
-    assert pages(f"{url}/{query}?limit=3&{urlencode(needs(demo, query))}") == store.ask(
+    # `serve` begins by resolving the alerts that are old, and those of the demo's own rule.
+    eventually(lambda: "ledger_by_the_close" not in [alert["rule"] for alert in store.ask("alerts")])
+    assert pages(f"{url}/{query}?limit=7&{urlencode(needs(demo, query))}") == store.ask(
         query, *options(needs(demo, query))
     )
 

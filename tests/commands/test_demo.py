@@ -25,6 +25,7 @@ def test_the_demo_shows_each_kind_of_trouble_and_leaves_the_users_own_store_alon
         "ledger_by_the_close",
     }
     assert (store.ask("jobs")[0]["job"], store.ask("sizing")[0]["reason"]) == ("daily_revenue", "oversized")
+    assert all(row["suggested_mb"] > row["peak_mb"] for row in store.ask("sizing"))
     store.verify()
     suggestions = [shlex.split(line)[1:] for line in done.stdout.splitlines() if line.startswith("  yarnline ")]
     assert [bool(store.cli(*words).stdout) for words in suggestions] == [True] * 6

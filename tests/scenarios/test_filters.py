@@ -33,6 +33,7 @@ NOT_FILTERS = {
     "at",
     "row",
     "failures",
+    "part",
 }
 FAULTS = ("java.lang.OutOfMemoryError", "java.net.ConnectException")
 ROUNDS = 30

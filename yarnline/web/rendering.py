@@ -1,6 +1,7 @@
 """Turn a page's answers into HTML. Every link is relative, so the pages work under any prefix."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, Final
 from urllib.parse import parse_qsl, quote, urlencode
@@ -37,6 +38,12 @@ def _when(at: int | None) -> Markup:
     return Markup('<time datetime="{}">{}</time>').format(stamp := times.rfc3339(at), stamp[:19].replace("T", " "))
 
 
+def _with_times(sentence: str) -> Markup:
+    """The instants in a note go into the reader's zone too."""
+    parts = re.split(r"(\d{4}-\d\d-\d\dT[\d:.]{12}Z)", text.inert(sentence))
+    return Markup().join(_when(times.parse_time(part, 0)) if place % 2 else part for place, part in enumerate(parts))
+
+
 def _shown(value: object) -> object:
     return "" if value is None else text.inert(value) if type(value) is str else value
 
@@ -58,6 +65,7 @@ _templates.globals |= {
 _templates.globals["MATCH_KEYS"] = [name for name in Match.__struct_fields__ if name != "cluster"]
 _templates.filters |= {
     "when": _when,
+    "with_times": _with_times,
     "iso": times.rfc3339,
     "cause": wording.cause,
     "rule": wording.rule,

@@ -38,7 +38,10 @@ def test_the_overview_is_the_morning_review_and_leads_to_each_answer(page, demo)
         says("Who", "alice", "Which jobs", "churn_scores", "Where", "localhost")
     )
     expect(page.locator("#list tbody tr")).to_have_count(3)
-    page.go_back()
+    page.goto(f"{demo}/failures?user=alice")
+    page.get_by_role("link", name="ConnectionRefusedError").click()
+    expect(page.locator("#list tbody tr")).to_have_count(1)
+    page.goto(demo)
     page.locator("#late").get_by_role("link", name="daily_revenue").click()
     expect(page.locator("#advice")).to_contain_text(says("3.4 GB", "896 MB", "spark.executor.memory=512m"))
     expect(page.locator("#use .legendtext")).to_have_text(["used", "requested, and not used"])
@@ -115,10 +118,20 @@ def test_usage_has_teams_prices_and_waste(page, demo):
     expect(page.locator("thead")).to_contain_text(says("Team", "Unused", "Cost"))
     page.locator("tr", has_text="analytics").get_by_role("link").first.click()
     assert set(page.locator("td[data-title=User]").all_inner_texts()) == {"alice", "bob"}
+    page.goto(f"{demo}/charges?part=leaked")
+    export = page.get_by_role("link", name="JSON").evaluate("link => link.href")
+    assert (
+        [row["name"] for row in page.request.get(export).json()]
+        == page.locator("td .lead").all_inner_texts()
+        == ["stream-clicks"]
+    )
 
 
 def test_a_rule_shows_its_health_and_is_tried_on_the_past(page, demo):
     page.goto(f"{demo}/rules")
+    expect(page.locator("tr", has_text="Host fails many apps")).to_contain_text(
+        "Containers of 5 apps failed on one host within 15m"
+    )
     row = page.locator("tr", has_text="App failed")
     expect(row.locator("td")).to_contain_text(["App failed", "on", "6"])
     row.get_by_role("link", name="Backtest").click()

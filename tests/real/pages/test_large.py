@@ -129,6 +129,9 @@ def test_the_apps_behind_a_figure_add_up_to_it(page, large):
 def test_the_latest_failure_is_the_one_that_ended_last_and_a_refused_app_has_a_row(page, large):
     page.goto(large.east(""))
     expect(page.locator("#latest li").first).to_contain_text(LONG_NAME)
+    count = page.locator("#signatures .count").inner_text()
+    page.locator("#signatures h2 a").click()
+    expect(page.locator(".foot")).to_contain_text(f"with {count} failures in all")
     visit(page, large.east(f"timeline?{WINDOW}"))
     expect(page.locator(".row", has_text="lost soul").locator(".ending")).to_have_text("failed")
 

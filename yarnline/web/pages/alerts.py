@@ -1,5 +1,6 @@
 """Alerts, silences and rules."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from typing import Final
@@ -12,6 +13,7 @@ from store.queries.alerts import covered_by
 from store.reading.columns import Record
 from yarnline.alerts.backtest import backtest, chosen_rules
 from yarnline.alerts.rule import Duration, Rule
+from yarnline.web import wording
 from yarnline.web.pages.request import DAY_MS, PageRequest
 from yarnmodel.alerts import Match
 from yarnmodel.errors import NotFound, UsageError
@@ -95,13 +97,22 @@ def rule(request: PageRequest, name: str) -> Record:
 
 
 def _about(rule: Rule) -> Record:
-    own = {name: value for name, value in asdict(rule).items() if name not in Rule.__struct_fields__ and value}
-    options = {name: value.text if isinstance(value, Duration) else value for name, value in own.items()}
+    def option(found: re.Match[str]) -> str:
+        """A docstring names an option in backticks. A delay of nothing is not worth saying."""
+        value = getattr(rule, found[2], found[2])
+        if value is None:
+            return f"{found[1] or ''}{'a while' if found[2] == 'after' else f'the chosen {found[2]}'}"
+        return (
+            ""
+            if found[1] and value == 0
+            else f"{found[1] or ''}{value.text if isinstance(value, Duration) else wording.value(value)}"
+        )
+
     unless = {f"unless {name}": values for name, values in (rule.unless.given() if rule.unless else {}).items()}
     return {
         "name": rule.title,
         "use": rule.name,
         "enabled": rule.enabled,
-        "meaning": (type(rule).__doc__ or "").replace("`", ""),
-        "options": options | rule.match.given() | unless,
+        "meaning": re.sub(r"( for )?`(\w+)`", option, type(rule).__doc__ or ""),
+        "options": rule.match.given() | unless,
     }

@@ -11,7 +11,6 @@ from yarnline.web import charts
 from yarnline.web.pages.request import DAY_MS, HOUR_MS, PageRequest
 from yarnmodel.errors import FilterError, NotFound
 
-_PARTS: Final = ("memory", "failed", "killed", "retried", "preempted", "leaked", "unused")
 _CHARTED_RUNS: Final = 100
 
 
@@ -46,10 +45,8 @@ def charges(request: PageRequest) -> Record:
     """Each app's share of a figure of the usage page."""
     window = request.window(30 * DAY_MS, from_first_run=False)
     request.note("charges", given := request.in_address("charges") | window)
-    if (part := request.given.get("part", "memory")) not in _PARTS:
-        raise FilterError("part", f"it must be one of: {', '.join(_PARTS)}")
-    figure, every = f"{part}_mb_seconds", request.rows("charges", **given)
-    rows = sorted((row for row in every if part == "memory" or row[figure]), key=lambda row: -row[figure])
+    part, rows = request.filters("charges", given).own.get("part", "memory"), request.rows("charges", **given)
+    figure = f"{part}_mb_seconds"
     costs = [row["cost"] for row in rows if row["cost"] is not None]
     return {
         "rows": replace(request.part_of(rows, "rows", 100), query="charges", export=request.export("charges", given)),

@@ -36,7 +36,7 @@ FIELDS: Final = {
     "vcore_hour_price": Field("Price of a vcore-hour"),
     "exact_signature": Field("Whole signature"),
     "failures": Field("Only failures", "no", ("true",)),
-    "all": Field("Also one-off jobs", "no", ("true",)),
+    "all": Field("Also old one-off jobs", "no", ("true",)),
     "tz": Field("Time zone"),
 }
 _MONTH, _DAY = {"since": "30d ago"}, {"since": "1d ago"}
@@ -44,7 +44,8 @@ FORMS: Final = {
     "apps": Form("apps", ("search", "user", "queue", "since", "until", "at", "outcome", "state", "cause")),
     "containers": Form("containers", ("app", "node", "ending", "exit_code", "since", "until", "at")),
     "failures": Form("failures", ("since", "until", "user", "queue", "blame"), _DAY),
-    "signature": Form(None, ("signature", "since", "until"), _MONTH),
+    "timeline": Form(None, ("since", "until")),
+    "signature": Form("failures", ("signature", "since", "until"), _MONTH),
     "nodes": Form("nodes", ("node", "state", "at")),
     "usage": Form("usage", ("by", "per", "since", "until", "user", "queue", "type", "gb_hour_price"), _MONTH),
     "charges": Form("charges", ("since", "until"), _MONTH),
@@ -62,5 +63,5 @@ def fields_of(page: str, given: dict[str, str]) -> dict[str, Field]:
     if (form := FORMS.get(page)) is None:
         return {}
     others = [each.name for each in queries()[form.query].filters if each.name in given] if form.query else []
-    names = dict.fromkeys(name for name in (*form.fields, *others) if name not in ("tz", "sort"))
+    names = dict.fromkeys(name for name in (*form.fields, *others) if name not in ("tz", "sort", "part"))
     return {name: field(name)._replace(hint=form.hints.get(name, field(name).hint)) for name in names}

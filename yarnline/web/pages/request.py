@@ -28,8 +28,8 @@ class Listing:
     rows: list[Record]
     key: str
     """The parameter of the address that says which part it is."""
-    start: int | None = 0
-    """How many rows come before these, if that is known."""
+    start: int = 0
+    """How many rows come before these."""
     total: int | None = None
     previous: str | None = None
     following: str | None = None
@@ -64,7 +64,7 @@ class PageRequest:
 
     def filters(self, query: str, given: Mapping[str, object]) -> Filters:
         """Values are read as the API would read them, so that an export has just the rows of its page."""
-        return replace(read_filters([*queries()[query].filters, "tz"], self._as_text(given), self.asof), now=self.now)
+        return replace(read_filters([*queries()[query].filters, "tz"], self._held(given), self.asof), now=self.now)
 
     def rows(self, query: str, limit: int | None = None, /, **given: object) -> list[Record]:
         return list(queries()[query].answer(self.reader, self.filters(query, given)).rows(limit))
@@ -76,9 +76,11 @@ class PageRequest:
         declared, filters = queries()[query], self.filters(query, given)
         answer, place = declared.answer(self.reader, filters), self.given.get(key)
         if answer.total is None and not (answer.newest_last or order):  # Rows that arrive must shift nothing.
-            rows, cursor = answer.page(read_cursor(place)[1] if place else None, size)
-            found = Listing(rows, key, None if place else 0, None if place or cursor else len(rows), place and "")
-            found.following = (cursor and write_cursor(self.asof, cursor)) or None
+            passed, _, after = (place or "0").partition(".")
+            start = _place(key, passed)
+            rows, cursor = answer.page(read_cursor(after)[1] if after else None, size)
+            following = f"{start + size}.{write_cursor(self.asof, cursor)}" if cursor else None
+            found = Listing(rows, key, start, None if cursor else start + len(rows), place and "", following)
         else:
             most = None if order or answer.total is not None else self.start_of(key) + size + 1
             rows = list(answer.rows(most))[:: -1 if answer.newest_last and not order else 1]
@@ -98,14 +100,13 @@ class PageRequest:
         filters, taken = self.filters(query, given), {each.name for each in queries()[query].filters}
         return {
             name: str(getattr(filters, name)) if name in WHEN else value
-            for name, value in self._as_text(given).items()
+            for name, value in self._held(given).items()
             if name in taken
         }
 
     def note(self, query: str, given: Mapping[str, object]) -> None:
         """Every page says at its top if the present is stale, so that is left out here."""
-        if (filters := self.filters(query, given)).window != (None, None):
-            self.notes += notes(self.reader, queries()[query], filters, about_now=False)
+        self.notes += notes(self.reader, queries()[query], self.filters(query, given), about_now=False)
 
     def times(self) -> Filters:
         """The address's `since` and `until`."""
@@ -117,10 +118,17 @@ class PageRequest:
     def window(self, usual_ms: int, from_first_run: bool = True) -> dict[str, int]:
         """The address's `since` and `until`. By default it is the last `usual_ms`, or all since recording began."""
         asked = self.times()
-        until = max(self.end, (asked.since or 0) + 1000) if asked.until is None else asked.until
+        if asked.since is not None and asked.since == asked.until:
+            raise FilterError("until", "it is not itself part of the window, which would be empty. Give a later time")
+        until = max(self.end + 1, (asked.since or 0) + 1000) if asked.until is None else asked.until
         first = (from_first_run and lookups.first_run(self.reader)) or 0
         since = max(until - usual_ms, min(first, until - 60_000), 0) if asked.since is None else asked.since
         return {"since": max(min(since, until - 1), 0), "until": max(until, 1)}
+
+    def _held(self, given: Mapping[str, object]) -> dict[str, str]:
+        """A window that is open towards the present ends at the time that the address holds, if it holds one."""
+        text = self._as_text(given)
+        return {"until": str(self.asof + 1)} | text if "since" in text and self.asof < self.now else text
 
     def _as_text(self, given: Mapping[str, object]) -> dict[str, str]:
         """The zone is the reader's, and never the server's."""
@@ -128,6 +136,10 @@ class PageRequest:
         return {"tz": self.given.get("tz", "UTC")} | text
 
     def start_of(self, key: str) -> int:
-        if not ((text := self.given.get(key, "0")).isascii() and text.isdecimal() and len(text) < 8):
-            raise FilterError(key, "it is not a place in this list. Leave it out")
-        return int(text)
+        return _place(key, self.given.get(key, "0"))
+
+
+def _place(key: str, text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 8):
+        raise FilterError(key, "it is not a place in this list. Leave it out")
+    return int(text)

@@ -48,6 +48,8 @@ _PAGES: Final[dict[str, _Page]] = {
     "/rules/{name}": alerts.rule,
     "/search": search,
 }
+_WINDOWED: Final = frozenset({"usage", "charges", "failures", "signature", "rule"})
+"""These are about a window, which by default ends at the present."""
 _STILL: Final = frozenset({"usage", "charges", "jobs", "rule"})
 """These are too dear to make again every few seconds."""
 
@@ -91,6 +93,7 @@ def _endpoint(
             "given": given,
             "fields": forms.fields_of(name, given),
             "still": name in _STILL,
+            "windowed": name in _WINDOWED,
             "zoned": name == "usage" or any(is_zoned(given.get(each, "0")) for each in ("since", "until", "at")),
             "is_demo": is_demo,
             "caller_may_act": request.state.caller.may_act,

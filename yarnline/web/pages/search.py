@@ -35,8 +35,8 @@ def search(request: PageRequest) -> Redirect:
     def exact(reader: Reader) -> Redirect | None:
         if first(reader, "apps", user=text):
             return Redirect("apps", {"user": text})
-        if (path := reader.full_queue(text)) in reader.queues:
-            return Redirect(f"queues/{path}", {})
+        if paths := sorted(path for path in reader.queues if f".{path}".endswith(f".{reader.full_queue(text)}")):
+            return Redirect("apps", {"queue": text}) if paths[1:] else Redirect(f"queues/{paths[0]}", {})
         return Redirect(f"nodes/{node['host']}", {}) if (node := first(reader, "nodes", node=host)) else None
 
     cluster = cluster_with(request, exact)

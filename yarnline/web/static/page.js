@@ -8,19 +8,20 @@ import { local, ownZone, setZone, zone } from "./time.js";
 
 const REFRESH_MS = 5000, OVERDUE_MS = 7000;
 const byId = (id) => document.getElementById(id);
-const main = byId("main"), { cluster, still, zoned } = document.body.dataset;
+const main = byId("main"), { cluster, still, windowed, zoned } = document.body.dataset;
 
 // An address with "2h ago" in it also holds `asof`, so that a copy opens the same window. Only this tab moves it on.
 const following = () => !parameter("paused") && (!parameter("asof") || history.state?.following);
 
 function stamp() {
-  const relative = ["since", "until", "at"].some((name) => /\D/.test(parameter(name) ?? "")) || (byId("timeline") && !parameter("until"));
+  const relative = ["since", "until", "at"].some((name) => /\D/.test(parameter(name) ?? "")) || ((windowed || byId("timeline")) && !parameter("until"));
   if (following()) remember({ asof: relative ? main.dataset.asof : null }, { state: { following: true } });
   byId("pause").ariaPressed = String(Boolean(parameter("paused")));
   byId("pause").textContent = parameter("paused") ? "Resume" : "Pause";
   byId("held").hidden = following() || !main.dataset.asof;
-  const when = local(Number(main.dataset.asof));
-  byId("held").firstChild.textContent = parameter("paused") ? `Paused, as of ${when}.` : `This address holds its window as of ${when}.`;
+  const [asof, made] = [main.dataset.asof, main.dataset.made].map((at) => local(Number(at)));
+  const paused = parameter("paused") ? `Paused. This page was made at ${made}. ` : "";
+  byId("held").firstChild.textContent = paused + (paused && asof === made ? "" : `Its address holds its window as of ${asof}.`);
   document.body.classList.toggle("outdated", Boolean(parameter("paused")));
 }
 
@@ -89,8 +90,9 @@ byId("theme").addEventListener("click", () => {
 
 // One app, queue or node is not in another cluster, so that leads to the list which has it.
 byId("cluster")?.addEventListener("change", ({ target }) => {
-  const list = document.querySelector("nav [aria-current]")?.getAttribute("href") ?? address("");
-  const url = new URL(list, location.href);
+  const list = new URL(document.querySelector("nav [aria-current]")?.href ?? address(""), location.href);
+  const url = list.pathname === location.pathname ? new URL(location.href) : list;
+  url.searchParams.delete("cursor");
   url.searchParams.set("cluster", target.value);
   location.assign(url);
 });
@@ -100,6 +102,11 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     document.querySelector(".search input[name=q]").focus();
   }
+});
+
+// The next part of a list opens at that list, and not at the top of the page.
+document.addEventListener("click", ({ target }) => {
+  if (target.dataset.part) target.hash = target.closest("[id]").id;
 });
 
 document.addEventListener("formdata", ({ target, formData }) => {

@@ -10,7 +10,7 @@ const scope = JSON.parse(box.dataset.scope), fields = box.querySelectorAll("[dat
 const EARLIEST = 1e12, LATEST = 9e12, SHORTEST = 1000, GESTURE_MS = 700;
 const ENTITIES = ".row:not([data-kind=more], [data-kind=density], [data-kind=group])";
 const view = {};
-let data = { rows: [], marks: [], gaps: [] }, parts = {}, movedAt = 0;
+let data = { rows: [], marks: [], gaps: [] }, parts = {}, movedAt = 0, toPanel = false;
 
 const number = (name) => (/^\d+$/.test(parameter(name)) ? Number(parameter(name)) : null);
 const isFiltered = () => [...fields].some((field) => parameter(field.dataset.filter));
@@ -34,6 +34,7 @@ function draw() {
   morph(axis, lanes.axis(view, data, axis.clientWidth));
   morph(overlay, lanes.overlay(view, data));
   for (const button of box.querySelectorAll("[data-by]")) button.ariaPressed = button.dataset.by === (parameter("by") ?? "queue");
+  if (!scope.app) fields[0].placeholder = parameter("by") === "node" ? "Host, app or id" : "App name or id";
 }
 
 const load = latest(
@@ -52,7 +53,7 @@ const load = latest(
 
 const loadPanel = latest(
   async (options) => {
-    const asked = Object.fromEntries(["at", "to", "row", "asof"].map((name) => [name, parameter(name)]));
+    const asked = Object.fromEntries(["at", "to", "row", "asof", "failures"].map((name) => [name, parameter(name)]));
     morph(side, await fragment(address("panel", { ...asked, ...parts }), options));
     const { at } = side.firstElementChild.dataset;
     if (at && number("at") === null) goTo(Number(at)); // It was typed.
@@ -67,6 +68,8 @@ const loadPanel = latest(
 function showSide() {
   box.classList.toggle("asked", Boolean(parameter("at") || parameter("row")));
   draw();
+  if (toPanel) side.scrollIntoView({ behavior: "smooth" });
+  toPanel = false;
 }
 
 function reload(delay = 0) {
@@ -93,7 +96,7 @@ function zoom(factor, about, inGesture) {
 function point(at, to = null, row = view.row) {
   Object.assign(view, { at: at && Math.round(at), to: to && Math.round(to), row });
   remember({ at: view.at, to: view.to, row });
-  parts = { failures: parts.failures };
+  parts = {};
   draw();
   loadPanel(60);
 }
@@ -140,7 +143,12 @@ plot.addEventListener("pointerdown", (down) => {
     else show(start.since + by, start.until + by, true);
   };
   // A click on a density zooms in there, where fewer rows compete.
-  plot.onpointerup = () => moved || (crowd ? zoom(0.1, from) : point(from, null, row));
+  plot.onpointerup = () => {
+    if (moved) return;
+    if (crowd) return zoom(0.1, from);
+    point(from, null, row);
+    toPanel = matchMedia("(max-width: 1000px)").matches; // There the panel is below the rows, out of sight.
+  };
   plot.onlostpointercapture = () => (plot.onpointermove = plot.onpointerup = null);
 });
 
@@ -153,13 +161,14 @@ box.addEventListener("click", (event) => {
   else if (part) {
     event.preventDefault();
     parts = Object.fromEntries(new URL(target.href).searchParams);
+    remember({ failures: parts.failures ?? null });
     loadPanel();
   } else if (by) {
     remember({ by: by === "node" ? by : null }, { push: true });
     reload();
   } else if (minutes && box.dataset.stale === "true") show(data.last_read - minutes * 60e3, data.last_read);
   else if (minutes || "reset" in target.dataset) {
-    const cleared = minutes ? [] : ["at", "to", "row", "folds", "filter", "user", "ending"];
+    const cleared = minutes ? [] : ["at", "to", "row", "failures", "folds", "filter", "user", "ending"];
     const changes = { ...Object.fromEntries(cleared.map((name) => [name, null])), since: minutes ? `${minutes}m ago` : null, until: null, asof: null, paused: null };
     remember(changes, { push: true, state: { following: true } });
     fillFields();
