@@ -29,7 +29,7 @@ from yarnline.sources import Collectors
 from yarnmodel.observations import Answered, ReportsRead
 
 YARNLINE = [sys.executable, "-m", "yarnline"]
-_MOST_REPEATED = 20
+_MOST_REPEATED = 12
 
 
 def cli(*words):

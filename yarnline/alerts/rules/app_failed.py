@@ -13,7 +13,7 @@ from yarnmodel.alerts import Finding
 from yarnmodel.causes import advice_for, is_failure
 from yarnmodel.diagnosis.verdict import TOLD_BY_WORKERS
 from yarnmodel.events import Event, Fields, History
-from yarnmodel.ids import Kind, canonical, find_id, host_of
+from yarnmodel.ids import Kind, find_id, host_of
 from yarnmodel.observations import LOGS, PUSH, RM
 from yarnmodel.text import plural
 from yarnmodel.times import duration
@@ -24,9 +24,7 @@ _LOGS_MAY_CHANGE: Final = TOLD_BY_WORKERS | {
     *("user_code", "service_unreachable", "shuffle", "heartbeat_timeout", "master_exit"),
     *("spark_context", "spark_early_exit", "spark_am_fault"),
 }
-_CRASHED: Final = re.compile(
-    r"(?:AM Container for|Error launching|ApplicationMaster for attempt) (appattempt_\d{1,19}_\d{1,10}_\d{1,9})"
-)
+_CRASHED: Final = re.compile(r"(?:AM Container for|Error launching|ApplicationMaster for attempt) (\S+)")
 _IN_A_SUMMARY: Final = 200
 _LOGS_WAIT_MS: Final = 6_000
 _LONGEST_WAIT_MS: Final = 30_000
@@ -96,8 +94,8 @@ def _crashed_on(cluster: ClusterView, app: Fields) -> str | None:
     """The host on which the app's last master crashed, or could not be launched."""
     if not (crashed := _CRASHED.search(app.get("diagnostics", ""))):
         return None
-    attempts = cluster.histories(Kind.ATTEMPT, [canonical(Kind.ATTEMPT, crashed[1])]).values()
-    logged = find_id(app.get("log_url", ""))
+    named, logged = find_id(crashed[1]), find_id(app.get("log_url", ""))
+    attempts = cluster.histories(Kind.ATTEMPT, [named.id] if named and named.kind is Kind.ATTEMPT else []).values()
     masters = [*(each.fields.get("am_container") for each in attempts), logged and logged.id]
     containers = cluster.histories(Kind.CONTAINER, [name for name in masters if name and name.startswith("container")])
     return next(
