@@ -79,9 +79,13 @@ async def measure(folder, hook, nodes, minutes, hanging):
         f"The nodes answered {cost['node_requests']:.0f} requests a second; {cost.get('measured', 0):.0f} gave a peak"
     )
     exits = store.cli("containers", "--exit-code", "0", "--format", "csv").stdout.count("\n") - 1
-    pruned = sum(int(count.replace(",", "")) for count in re.findall(r"Pruned ([\d,]+)", (folder / "log").read_text()))
+    pruned, archived = (
+        sum(int(count.replace(",", "")) for count in re.findall(rf"{done} ([\d,]+)", (folder / "log").read_text()))
+        for done in ("Pruned", "Archived")
+    )
     gaps = {gap["source"] for gap in store.ask("gaps") if gap["until"]}
     print(f"Of {cluster.started['ended']:,} containers, {exits:,} have their exit code and {pruned:,} were pruned")
+    print(f"{archived:,} were archived")
     print(f"{len(gaps)} sources had a gap, and pushes {'did' if 'push' in gaps else 'had none'}")
     print(f"The receiver got {len(hook.subjects()):,} alerts")
     print(f"{cluster.started['dropped']:,} pushes were dropped\n", flush=True)

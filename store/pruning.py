@@ -45,7 +45,10 @@ _ARCHIVED_APPS_AT_ONCE: Final = 50
 def count(database: Database, cluster: clusters.Cluster, containers_before: int, apps_before: int) -> tuple[int, int]:
     """How many containers and apps `prune` would remove."""
     with database.reading() as connection:
-        old = (_old_containers(cluster, containers_before, apps_before), _old_apps(cluster, apps_before))
+        old = (
+            _old_containers(cluster, containers_before, apps_before),
+            _old_apps(cluster, containers_before, apps_before),
+        )
         found = [connection.execute(select(func.count()).select_from(query.subquery())).scalar_one() for query in old]
         files = catalog.listed(connection, *_old_files(cluster, max(containers_before, apps_before)))
     return found[0] + sum(file.held for file in files if file.dataset == catalog.CONTAINERS), found[1]
@@ -86,7 +89,7 @@ def prune(
         yield from ((count, 0) for count in _prune_files(database, cluster, reached["containers"]))
     for old, remove, at in (
         (_old_containers(cluster, containers_before, apps_before), _prune_containers, reached["containers"]),
-        (_old_apps(cluster, apps_before), _prune_apps, now),
+        (_old_apps(cluster, containers_before, apps_before), _prune_apps, now),
     ):
         while True:
             with database.reading() as connection:  # Locking holds up the recorder, so look first.
@@ -110,14 +113,16 @@ def _old_containers(cluster: clusters.Cluster, before: int, apps_before: int) ->
         .where(aggregates.c.cluster == cluster.id, ~leaking)
     )
     by_age = mine.where(containers.c.live_from < before, containers.c.live_until < before)
-    with_app = mine.where(containers.c.aggregate.in_(_old_apps(cluster, apps_before).correlate(None)))
+    with_app = mine.where(containers.c.aggregate.in_(_old_apps(cluster, before, apps_before).correlate(None)))
     return select(by_age.union_all(with_app.where(containers.c.live_until >= before)).subquery())
 
 
-def _old_apps(cluster: clusters.Cluster, before: int) -> AnySelect:
+def _old_apps(cluster: clusters.Cluster, containers_before: int, before: int) -> AnySelect:
     """An app waits for the archive's files that have its containers, which go whole."""
     parts, whose, files = containers.alias(), aggregates.alias(), archive_files.c
-    later_file = archived_apps.c.file.in_(select(archive_files.c.id).where(files.until >= before))
+    later_file = archived_apps.c.file.in_(
+        select(archive_files.c.id).where(files.until >= max(containers_before, before))
+    )
     return (
         select(apps.c.aggregate)
         .join(whose, whose.c.id == apps.c.aggregate)

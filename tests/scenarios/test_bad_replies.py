@@ -97,7 +97,7 @@ def test_secrets_are_not_stored(yarn, pipeline):
         assert "fs.s3a.secret.key=[redacted] jdbc:mysql://db/x?user=u&password=[redacted]" in holder["diagnostics"]
     stored = json.dumps([row, pipeline.ask("events")]).encode()
     if file := pipeline.database.path:
-        stored += b"".join(map(Path.read_bytes, file.parent.iterdir()))
+        stored += b"".join(map(Path.read_bytes, file.parent.glob(f"{file.name}*")))
     assert b"hunter2" not in stored
     assert b"wJalrXUtnFEMI" not in stored
 

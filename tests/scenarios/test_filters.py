@@ -75,6 +75,8 @@ def store(request, tmp_path_factory):
                 for node in yarn.nodes:
                     node.containers = {each["id"]: each for _, each in live if each["id"] in node.containers}
             pipeline.poll(after=60 if step == 20 else 4)
+        if request.config.getoption("archived"):
+            pipeline.archive(tmp_path_factory.mktemp("archive"))
         pipeline.apps, pipeline.containers = (
             {row["id"]: row for row in pipeline.ask(name)} for name in ("apps", "containers")
         )

@@ -237,6 +237,7 @@ def test_a_backup_is_a_whole_store_that_records_on(yarn, pipeline, day, tmp_path
     copy.verify()
 
 
+@pytest.mark.skipif("config.option.archived", reason="the views leave out what is archived")
 def test_the_sql_views_agree_with_the_queries(yarn, pipeline, day):
     yarn.nodes[0].launch(day[0], 1, id=day[0]["id"].replace("application", "container_e123") + "_101_1000001")
     pipeline.poll()

@@ -99,6 +99,8 @@ def signature(request: PageRequest) -> Record:
         "advice": summary and summary["cause"] in CAUSES and CAUSES[summary["cause"]].advice,
         "window": window,
         "chart": charts.counts([(row["minute"], row["apps"]) for row in minutes], "failures"),
-        "groups": {by: request.listing("failures", by, 10, by=by, **given) for by in ("user", "job", "queue", "node")},
+        "groups": {
+            by: request.listing("failures", f"{by}s", 10, by=by, **given) for by in ("user", "job", "queue", "node")
+        },
         "apps": request.listing("apps", "cursor", failures=True, **given),
     }
