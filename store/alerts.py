@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, and_, case, delete, exists, func, insert, select, update
@@ -11,8 +11,7 @@ from store.bulk import upsert
 from store.database import literal_rows
 from store.schema import alerts, deliveries, lease, silences
 from yarnmodel.alerts import Alert, Finding, Match, Silence
-
-_DAY_MS: Final = 86_400_000
+from yarnmodel.units import DAY_MS
 
 
 class Delivery(NamedTuple):
@@ -111,7 +110,7 @@ def failing(connection: Connection, now: int) -> list[Failing]:
     """A refusal counts for a day. Nothing can mend it, so it must not be a warning for ever."""
     key = (alerts.c.cluster, deliveries.c.receiver, deliveries.c.refused)
     query = select(*key, func.count(), func.max(deliveries.c.error)).join(alerts, alerts.c.id == deliveries.c.alert)
-    current = deliveries.c.refused.is_(None) | (deliveries.c.due_at > now - _DAY_MS)
+    current = deliveries.c.refused.is_(None) | (deliveries.c.due_at > now - DAY_MS)
     rows = connection.execute(query.where(deliveries.c.error.is_not(None), current).group_by(*key).order_by(*key[:2]))
     return [Failing(cluster, name, bool(refused), count, error or "") for cluster, name, refused, count, error in rows]
 
@@ -119,7 +118,7 @@ def failing(connection: Connection, now: int) -> list[Failing]:
 def abandon(connection: Connection, cluster: str, now: int, receivers: Collection[str]) -> None:
     """Drop what has been owed for a day to receivers that are no longer configured. Until then they may return."""
     gone = (_of(cluster), deliveries.c.receiver.not_in(receivers), deliveries.c.refused.is_(None))
-    connection.execute(delete(deliveries).where(*gone, deliveries.c.due_at < now - _DAY_MS))
+    connection.execute(delete(deliveries).where(*gone, deliveries.c.due_at < now - DAY_MS))
     connection.execute(update(deliveries).where(*gone, deliveries.c.error.is_not(None)).values(error=None))
 
 

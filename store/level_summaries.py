@@ -25,10 +25,10 @@ from store.records import SOURCE
 from store.schema import gauge_samples, level_summaries, sources, topology
 from yarnmodel.ids import Kind
 from yarnmodel.observations import RM
+from yarnmodel.units import HOUR_MS
 
 _SHORTEST: Final = 300_000
-_HOUR_MS: Final = 3_600_000
-_SPANS: Final = (_SHORTEST, _HOUR_MS, 24 * _HOUR_MS)
+_SPANS: Final = (_SHORTEST, HOUR_MS, 24 * HOUR_MS)
 _SETTLED_MS: Final = 60_000  # A later sample can still take the place of a recent one.
 _SUMS: Final = msgspec.msgpack.Decoder(Sums)
 
@@ -73,12 +73,12 @@ def _next_starts(reader: Reader, settled: int) -> range:
     if not end:
         oldest = end = settled
     if end < settled:
-        return range(end, min(end + _HOUR_MS, settled), _SHORTEST)
+        return range(end, min(end + HOUR_MS, settled), _SHORTEST)
     # The cluster's own first sample is as early as that of any of its queues and nodes.
     first_sample = select(func.min(gauge_samples.c.period_end)).where(gauge_samples.c.aggregate == topology.c.aggregate)
     query = rows_of(reader, Kind.CLUSTER).with_only_columns(first_sample.scalar_subquery())
     first = reader.connection.scalar(query) or oldest
-    return range(max(first - first % _SHORTEST, oldest - _HOUR_MS), oldest, _SHORTEST)
+    return range(max(first - first % _SHORTEST, oldest - HOUR_MS), oldest, _SHORTEST)
 
 
 def _extent(reader: Reader) -> tuple[int, int]:

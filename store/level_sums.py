@@ -143,7 +143,8 @@ def _held(
     of_nodes: bool = False,
 ) -> Iterator[tuple[AnyRow, Sums, int, int]]:
     """Each sample, as its aggregate, time, label and figures, with from when until when it held in each stretch."""
-    found = samples.between(reader, members, stretches[0][0], (until := stretches[-1][1]) - 1, figures, of_nodes)
+    since, until = stretches[0][0], stretches[-1][1]
+    found = samples.between(reader, members, since, until - 1, figures, of_nodes)
     ends = [end for _, end, _ in stretches]
     for _, own in groupby(found, itemgetter(0)):
         sets = [(at, list(rows)) for at, rows in groupby(sorted(own, key=itemgetter(1)), itemgetter(1))]

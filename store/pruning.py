@@ -104,13 +104,10 @@ def prune(
 
 def _old_containers(cluster: clusters.Cluster, before: int, apps_before: int) -> AnySelect:
     """The containers of an old app go with it, whenever they were seen to end."""
-    leaking = exists().where(
-        *(column == containers.c[column.name] for column in leaks.primary_key), leaks.c.resolved_at.is_(None)
-    )
     mine = (
         select(*containers.primary_key)
         .join(aggregates, aggregates.c.id == containers.c.aggregate)
-        .where(aggregates.c.cluster == cluster.id, ~leaking)
+        .where(aggregates.c.cluster == cluster.id, ~views.LEAKING)
     )
     by_age = mine.where(containers.c.live_from < before, containers.c.live_until < before)
     with_app = mine.where(containers.c.aggregate.in_(_old_apps(cluster, before, apps_before).correlate(None)))

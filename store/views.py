@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Final
 
-from sqlalchemy import Table
+from sqlalchemy import Table, exists
 
 from store import journal, schema
 from store.bulk import upsert
@@ -18,6 +18,11 @@ from yarnmodel.jobs import job_of
 from yarnmodel.states import END_STATES
 
 TABLES: Final = (schema.apps, schema.attempts, schema.containers, schema.topology, schema.leaks, schema.services)
+LEAKING: Final = exists().where(
+    *(column == schema.containers.c[column.name] for column in schema.leaks.primary_key),
+    schema.leaks.c.resolved_at.is_(None),
+)
+"""Whether a row of `containers` has an open leak. Such a container is neither pruned nor archived."""
 _OF_APPS: Final = (
     *("name", "user", "queue", "type", "final_status", "outcome", "cause", "diagnostics", "priority", "started_at"),
     *("launched_at", "waiting_reason", "killed_by", "livy_owner", "livy_id", "pruned", "retried_until", "label"),

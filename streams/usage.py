@@ -16,13 +16,13 @@ from yarnmodel.ledger import Ledger
 from yarnmodel.observations import REPORTERS, AppSeen, AppsRead
 from yarnmodel.records import UNPOLLED, AppReading, Meter, UsageSample
 from yarnmodel.states import FINAL_STATES, NODE_EXPIRY_MS, same_queue
+from yarnmodel.units import HOUR_MS
 
 FIGURES: Final = (
     *("memory_mb_seconds", "vcore_seconds"),
     *("preempted_mb_seconds", "preempted_vcore_seconds", "preempted_containers"),
 )
 _FRESH_MS: Final = 60_000
-_HOUR_MS: Final = 3_600_000
 _COUNTER_CACHE_MS: Final = 3_000  # The scheduler recomputes an app's counters at most this often.
 
 
@@ -73,7 +73,7 @@ def advance(ledger: Ledger, read: AppsRead, app: AppSeen, before: History) -> No
         retried = before.state == "RUNNING" and after.state == "ACCEPTED" and not restarted
         if restarted:
             _sample(ledger, before, last)
-        if live and (left or retried or now.at // _HOUR_MS != last.at // _HOUR_MS):
+        if live and (left or retried or now.at // HOUR_MS != last.at // HOUR_MS):
             _sample(ledger, before, now)
         elif left:
             _sample(ledger, before, last)

@@ -51,7 +51,7 @@ _PATTERNS: Final = {
 _AS_YARN_SPELLS: Final = re.compile(
     r"container_(?:e(?!00)\d\d_)?[1-9]\d{12}_(?:\d{4}|[1-9]\d{4,9})_\d\d_\d{6}", re.ASCII
 )
-_SERIAL_BITS: Final = 40  # As in Hadoop's ContainerId, the RM's epoch is held above these.
+SERIAL_BITS: Final = 40  # As in Hadoop's ContainerId, the RM's epoch is held above these.
 
 
 @lru_cache(maxsize=2**15)  # A batch asks several times about each entity.
@@ -68,7 +68,7 @@ def place_of(entity: Entity) -> Place:
         raise ValueError(f"not a YARN {entity.kind} id")
     if entity.kind is Kind.CONTAINER:
         epoch, stamp, app, attempt, serial = match.groups("0")
-        return Place(_app(stamp, app), entity.kind, int(attempt), int(epoch) << _SERIAL_BITS | int(serial))
+        return Place(_app(stamp, app), entity.kind, int(attempt), int(epoch) << SERIAL_BITS | int(serial))
     return Place(_app(match[1], match[2]), entity.kind, int(match[3]) if entity.kind is Kind.ATTEMPT else 0)
 
 
@@ -86,7 +86,7 @@ def entity_at(place: Place) -> Entity:
     if place.kind is Kind.ATTEMPT:
         return Entity(place.kind, f"appattempt_{app}_{place.attempt:06d}")
     if place.kind is Kind.CONTAINER:
-        epoch, serial = divmod(place.number, 1 << _SERIAL_BITS)
+        epoch, serial = divmod(place.number, 1 << SERIAL_BITS)
         prefix = f"container_e{epoch:02d}" if epoch else "container"
         return Entity(place.kind, f"{prefix}_{app}_{place.attempt:02d}_{serial:06d}")
     return Entity(place.kind, place.aggregate.id)
@@ -94,7 +94,7 @@ def entity_at(place: Place) -> Entity:
 
 def serial_of(number: int) -> int:
     """A container's number without the RM's epoch. An attempt's master usually has 1."""
-    return number % (1 << _SERIAL_BITS)
+    return number % (1 << SERIAL_BITS)
 
 
 def canonical(kind: Kind, text: str) -> str:

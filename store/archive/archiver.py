@@ -16,11 +16,12 @@ from sqlalchemy import delete, insert, select, update
 
 from store import bulk, clusters, commits
 from store.archive import ArchiveError, Overtaken, catalog, layout
-from store.archive.datasets import DATASETS, DAY_MS, Dataset
+from store.archive.datasets import DATASETS, Dataset
 from store.archive.files import File
 from store.archive.place import Place
 from store.database import AnyRow, Connection, Database
 from store.schema import archive_files, archived_apps
+from yarnmodel.units import DAY_MS
 
 _MOVED_AT_ONCE: Final = {catalog.CONTAINERS: 2_000, catalog.SAMPLES: 10_000}
 _MOST_MERGED: Final = 250_000  # These rows are sorted in memory.

@@ -8,9 +8,9 @@ from typing import Any, Final, NamedTuple, Protocol
 
 import pyarrow as arrow
 from pyarrow import compute
-from sqlalchemy import exists, func, select
+from sqlalchemy import func, select
 
-from store import bulk, journal
+from store import bulk, journal, views
 from store.archive import catalog, layout
 from store.archive.files import File
 from store.database import AnyRow, AnySelect, Connection, Database, literal_rows
@@ -22,14 +22,13 @@ from store.schema import (
     containers,
     events,
     gauge_samples,
-    leaks,
     topology,
 )
 from store.words import Words
 from yarnmodel.ids import Kind
 from yarnmodel.records import LONGEST_SAMPLE_PERIOD_MS
+from yarnmodel.units import DAY_MS
 
-DAY_MS: Final = 86_400_000
 MOST_ROWS: Final = 1_000_000
 _LONG_MS: Final = 4 * 3_600_000
 _READ_AT_ONCE: Final = 5_000
@@ -116,11 +115,10 @@ class Containers:
         return len(entities)
 
     def _ended(self, cluster: int, before: int) -> AnySelect:
-        leaking = exists().where(
-            *(column == containers.c[column.name] for column in leaks.primary_key), leaks.c.resolved_at.is_(None)
-        )
         query = select(*containers.primary_key).where(containers.c.live_from < before, containers.c.live_until < before)
-        return query.where(aggregates.c.id == containers.c.aggregate + 0, aggregates.c.cluster == cluster, ~leaking)
+        return query.where(
+            aggregates.c.id == containers.c.aggregate + 0, aggregates.c.cluster == cluster, ~views.LEAKING
+        )
 
     def _tables(self, database: Database, keys: Any) -> Iterator[Any]:
         """Each batch has its own snapshot, since a long one would keep SQLite's write-ahead log from being reused."""

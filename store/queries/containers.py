@@ -130,7 +130,7 @@ def list_containers(
 
 
 def ended_badly(reader: Reader) -> ColumnElement[bool]:
-    """A master's routine stop of its own container is no trouble."""
+    """Whether a container had a bad ending. One stopped by its master, or because its app was over, does not count."""
     exit_code = func.coalesce(containers.c.rm_exit_code, containers.c.nm_exit_code, 1)
     return reader.one_of(containers.c.ending, BAD_ENDINGS) & exit_code.not_in(ROUTINE_EXITS)
 

@@ -18,10 +18,10 @@ from store.reading.query import query
 from store.reading.reader import Reader
 from store.schema import apps, attempts, readings
 from yarnmodel.ids import host_of
+from yarnmodel.units import DAY_MS
 
 GROUPS: Final = ("cause", "node", "user", "queue", "type", "minute", "blame", "signature", "job")
-_DAY_MS: Final = 86_400_000
-_USUAL_MS: Final = 28 * _DAY_MS
+_USUAL_MS: Final = 28 * DAY_MS
 _FEWEST_IN_A_SURGE: Final = 3
 _TOTALS: Final = (
     INTEGER("apps"),
@@ -96,7 +96,7 @@ def list_failures(reader: Reader, filters: Filters, by: tuple[str, ...] = ("caus
     groups = _by_text(reader, by, groups)
     lasts = app_query.with_aggregates(reader, [rows[-1].aggregate for rows in groups.values()])
     recent_since = (
-        filters.since if filters.since is not None else min(filters.until or END_OF_TIME, filters.now) - _DAY_MS
+        filters.since if filters.since is not None else min(filters.until or END_OF_TIME, filters.now) - DAY_MS
     )
     records = []
     for key, rows in groups.items():
@@ -151,7 +151,7 @@ def _by_text(
 
 def _add_trends(reader: Reader, filters: Filters, records: list[Record], since: int) -> None:
     until, began = min(filters.until or END_OF_TIME, filters.now), lookups.first_app(reader) or since
-    days_before = min(since - began, _USUAL_MS) / _DAY_MS
+    days_before = min(since - began, _USUAL_MS) / DAY_MS
     same = [apps.c.signature == bindparam("signature"), apps.c.failed_at.is_not(None), *reader.apps_in_cluster()]
     first = select(apps.c.failed_at).where(*same).order_by(apps.c.failed_at).limit(1)
     earlier = apps.c.failed_at.between(since - _USUAL_MS, since - 1)
@@ -167,7 +167,7 @@ def _add_trends(reader: Reader, filters: Filters, records: list[Record], since: 
         record["usual_per_day"] = record["trend"] = None
         if days_before >= 1 and record["first_seen_at"]:
             rate = before.get(record["signature"], 0) / days_before
-            surging = _is_surge(record["lately"], rate * (until - since) / _DAY_MS)
+            surging = _is_surge(record["lately"], rate * (until - since) / DAY_MS)
             record["trend"] = "new" if record["first_seen_at"] >= since else "surging" if surging else "usual"
             record["usual_per_day"] = round(rate, 3)
 
@@ -175,7 +175,7 @@ def _add_trends(reader: Reader, filters: Filters, records: list[Record], since: 
 def trend_of(reader: Reader, signature: str, at: int, within: int) -> tuple[str | None, int, float]:
     """At a failure with this signature: its trend, how many there were lately, and how many are usual in a day."""
     since, failed_at = at - within, apps.c.failed_at
-    if (days_before := min(since - (lookups.first_app(reader) or since), _USUAL_MS) / _DAY_MS) < 1:
+    if (days_before := min(since - (lookups.first_app(reader) or since), _USUAL_MS) / DAY_MS) < 1:
         return None, 0, 0
     same = [apps.c.signature == signature, *reader.apps_in_cluster()]
     counting = select(func.count().filter(failed_at >= since), func.count().filter(failed_at < since))
@@ -183,7 +183,7 @@ def trend_of(reader: Reader, signature: str, at: int, within: int) -> tuple[str 
     if not (before or reader.connection.scalar(select(failed_at).where(*same, failed_at < since).limit(1))):
         return "new", lately, 0
     rate = before / days_before
-    return "surging" if _is_surge(lately, rate * within / _DAY_MS) else "usual", lately, rate
+    return "surging" if _is_surge(lately, rate * within / DAY_MS) else "usual", lately, rate
 
 
 def _is_surge(count: int, expected: float) -> bool:

@@ -25,11 +25,12 @@ from store.reading.columns import (
     pick,
 )
 from store.reading.filters import WHOSE, Filters, switch
-from store.reading.jobs import DAY_MS, Job, jobs
+from store.reading.jobs import Job, jobs
 from store.reading.query import query
 from store.reading.reader import Reader
 from store.schema import readings
 from yarnmodel.times import duration
+from yarnmodel.units import DAY_MS
 
 REGRESSED: Final = 1.5
 """From this `regression` on, the pages point a job out."""

@@ -23,8 +23,8 @@ from yarnmodel.ids import Kind
 from yarnmodel.states import GONE, in_queue
 from yarnmodel.text import memory
 from yarnmodel.times import duration, parse_duration
+from yarnmodel.units import DAY_MS
 
-_DAY_MS: Final = 86_400_000
 _COMPARED: Final = (
     INTEGER("apps", "Those that were submitted"),
     MILLISECONDS("median_wait_ms", "Only a leaf queue has waits"),
@@ -73,7 +73,7 @@ def _pair(heading: str, name: str, show: Callable[[int], str], spare: int) -> Ce
         _pair("PENDING", "pending_mb", memory, 4),
     ),
 )
-def list_queue_changes(reader: Reader, filters: Filters, period: int = _DAY_MS) -> Answer:
+def list_queue_changes(reader: Reader, filters: Filters, period: int = DAY_MS) -> Answer:
     """A queue that comes or goes has nothing to compare, and is only in `audit`."""
     row, top = events.c, reader.full_queue(filters.queue)
     statement = select(row.at, row.aggregate, row.seq, aggregates.c.cluster).where(journal.of_kinds([Kind.QUEUE]))

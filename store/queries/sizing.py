@@ -10,13 +10,14 @@ from store.reading import lookups
 from store.reading.answers import Answer, listed
 from store.reading.columns import CLUSTER, INTEGER, MB, MB_SECONDS, MONEY, TEXT, Cell, Record
 from store.reading.filters import WHOSE, Filters
-from store.reading.jobs import DAY_MS, Job, jobs
+from store.reading.jobs import Job, jobs
 from store.reading.query import query
 from store.reading.reader import Reader
 from store.records import SIZES
 from store.schema import apps, readings
 from yarnmodel import ids, sizing
 from yarnmodel.records import Size
+from yarnmodel.units import DAY_MS
 
 _MONTH_MS: Final = 30 * DAY_MS
 _HADOOPS_MINIMUM_MB: Final = 1024

@@ -13,8 +13,8 @@ from store.reading.reader import Reader
 from store.schema import aggregates, apps, readings
 from store.spans import started_within
 from store.words import ids_of
+from yarnmodel.units import DAY_MS
 
-DAY_MS: Final = 86_400_000
 _SHOWN: Final = ("job", "user", "type", "queue", "label", "outcome", "cause", "live_from", "live_until", "launched_at")
 
 

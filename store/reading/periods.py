@@ -15,9 +15,9 @@ from store.reading.filters import Filters
 from store.reading.reader import Reader
 from store.schema import apps, events
 from yarnmodel.errors import FilterError
+from yarnmodel.units import HOUR_MS
 
 MOST_PERIODS: Final = 10_000
-_HOUR_MS: Final = 3_600_000
 
 
 class Stretch(NamedTuple):
@@ -55,7 +55,7 @@ def _next(at: int, filters: Filters) -> int:
         return at - at % filters.per + filters.per
     local = datetime.fromtimestamp(at // 1000, UTC).astimezone(filters.tz)
     if filters.per == "hour":  # In real time, so that the hour which the clocks repeat comes twice.
-        return at - at % 1000 - (local.minute * 60 + local.second) * 1000 + _HOUR_MS
+        return at - at % 1000 - (local.minute * 60 + local.second) * 1000 + HOUR_MS
     day = (
         local.date() + timedelta(days=1)
         if filters.per == "day"

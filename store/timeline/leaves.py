@@ -30,7 +30,8 @@ class Leaves(NamedTuple):
 class Chooser:
     def __init__(self, reader: Reader, since: int, until: int, last_read: int) -> None:
         self._reader, self._since, self._until, self._last_read = reader, since, until, last_read
-        self._step, self.bad_container = -((since - until) // _BINS), ended_badly(reader)
+        self._step = -((since - until) // _BINS)  # This rounds up, so that the bins cover the whole window.
+        self.bad_container = ended_badly(reader)
 
     def apps(self, conditions: Sequence[ColumnElement[bool]], most: int) -> Leaves:
         """Those that ended badly come first, and then the longest."""
@@ -90,15 +91,13 @@ class Chooser:
         return query.with_only_columns(*keys, func.count(), maintain_column_froms=True).group_by(*keys)
 
     def _with_density(self, rows: list[AnyRow], groups: Iterable[AnyRow]) -> Leaves:
-        changes, ended_badly, total = Counter[int](), Counter[int](), 0
+        changes, bad_ends, total = Counter[int](), Counter[int](), 0
         for first, last, bad, count in groups:
             changes[first // self._step] += count
             changes[max(first, last) // self._step + 1] -= count
-            ended_badly[last // self._step] += bad * count
+            bad_ends[last // self._step] += bad * count
             total += count
         times = [self._since + number * self._step for number in range(_BINS + 1)]
-        live, bad = (
-            list(accumulate(changes[each] for each in range(_BINS))),
-            [ended_badly[each] for each in range(_BINS)],
-        )
+        live = list(accumulate(changes[each] for each in range(_BINS)))
+        bad = [bad_ends[each] for each in range(_BINS)]
         return Leaves(rows, total, {"times": times, "live": live, "bad": bad})

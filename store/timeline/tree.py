@@ -25,7 +25,7 @@ from store.timeline.bars import bars
 from store.timeline.leaves import Chooser, Leaves
 from store.words import ids_of
 from yarnmodel.events import History
-from yarnmodel.ids import Kind, find_id, host_of, is_on, place_of
+from yarnmodel.ids import SERIAL_BITS, Kind, find_id, host_of, is_on, place_of
 from yarnmodel.observations import NM_PREFIX
 from yarnmodel.states import in_queue, same_queue
 from yarnmodel.text import plural
@@ -112,10 +112,10 @@ class Tree:
         ]
         if search and (hosts := [each for each in nodes if search.lower() in each[1].entity.id.lower()]):
             nodes, search = hosts, None
+        conditions, of_apps = self._container_conditions(search)
         if narrowed := bool(search or filters.user or self._view.ending):
-            busy = set(map(self._reader.words.text, self._busy_nodes(search, nodes)))
+            busy = set(map(self._reader.words.text, self._busy_nodes(conditions, of_apps, nodes)))
             nodes = [each for each in nodes if each[1].entity.id in busy]
-        conditions = self._container_conditions(search)[0]
         for row in self._branches(nodes, narrowed):
             yield row
             if row["kind"] == "node" and row["open"]:
@@ -129,30 +129,30 @@ class Tree:
 
     def _container_conditions(self, search: str | None) -> tuple[list[ColumnElement[bool]], list[int] | None]:
         """The conditions, and the apps that they allow, if not all."""
-        conditions, of_apps = list(self._of_one_container), None
+        conditions, of_apps = list(self._ending_and_id_conditions), None
         if search or self._filters.user:
             of_apps = self._apps_in_window(self._app_conditions(search))
             conditions.append(among_numbers(containers.c.aggregate + 0, of_apps))
         return conditions, of_apps
 
     @cached_property
-    def _of_one_container(self) -> list[ColumnElement[bool]]:
-        """The conditions that tell the containers of one app apart."""
+    def _ending_and_id_conditions(self) -> list[ColumnElement[bool]]:
+        """The conditions on a container's own row: its ending, and its id or number if one is searched for."""
         found = [self._reader.one_of(containers.c.ending, self._view.ending)] if self._view.ending else []
         search, row = self._filters.search or "", containers.c
         if self._named and (place := place_of(self._named)).kind is Kind.CONTAINER:
             found += [row.attempt == place.attempt, row.number == place.number]
             found += [false()] if self._filters.app not in (None, place.aggregate.id) else []
-        elif (
-            self._filters.app and search and not self._named
-        ):  # It can only be a container's number, without the RM's epoch.
-            found.append(row.number % 2**40 == int(search) if re.fullmatch("[0-9]{1,12}", search) else false())
+        elif self._filters.app and search and not self._named:
+            # Within one app, a search that is not an id can only be a container's number, without the RM's epoch.
+            serial = row.number % (1 << SERIAL_BITS)
+            found.append(serial == int(search) if re.fullmatch("[0-9]{1,12}", search) else false())
         return found
 
     def _has_ending(self, wanted: list[ColumnElement[bool]]) -> ColumnElement[bool]:
         """Whether an app has a container with one of the endings. The search for a common one stops at the first."""
         reader, app, found = self._reader, containers.c.aggregate, list[int]()
-        fitting = select(app).where(*self._of_one_container)
+        fitting = select(app).where(*self._ending_and_id_conditions)
         if reader.archive.exists:
             scope = Scope(containers, aggregates=self._apps_in_window(wanted))
             found += (row[0] for row in reader.archive.rows(fitting.group_by(app), scope))
@@ -170,9 +170,11 @@ class Tree:
         query = app_query.everything().with_only_columns(apps.c.aggregate, maintain_column_froms=True)
         return sorted(self._reader.connection.scalars(query.where(*conditions, *when)))
 
-    def _busy_nodes(self, search: str | None, nodes: list[_Member]) -> set[int]:
+    def _busy_nodes(
+        self, conditions: list[ColumnElement[bool]], of_apps: list[int] | None, nodes: list[_Member]
+    ) -> set[int]:
         """The words of the nodes that have a container which fits."""
-        (conditions, of_apps), node = self._container_conditions(search), containers.c.node
+        node = containers.c.node
         query = select(node).where(*conditions, (node + 0).is_not(None)).group_by(node + 0, node)
         if of_apps is None:
             only = (node, list(self._reader.words.ids([history.entity.id for _, history in nodes]).values()))
@@ -190,8 +192,9 @@ class Tree:
         """Nodes in trouble come first. If there are too many for a screen, they come in blocks that open into rows."""
         if not members:
             return
-        kind, troubled = members[0][1].entity.kind, [each for each in members if self._in_trouble(each[1])]
-        sound = [each for each in members if not self._in_trouble(each[1])]
+        kind, troubled, sound = members[0][1].entity.kind, list[_Member](), list[_Member]()
+        for member in members:
+            (troubled if self._in_trouble(member[1]) else sound).append(member)
         if len(members) <= _MOST_BRANCHES[kind]:
             yield from self._branch_rows([*troubled, *sound], 0, len(members) <= _OPEN_AT_FIRST * (1 + narrowed))
             return
@@ -266,7 +269,7 @@ class Tree:
             row = self._row(tries[key], depth, f"attempt {number}", True) if key in tries else None
             yield from [row] if row else []
             if not row or row["open"]:
-                its = [own, containers.c.attempt == number, *self._of_one_container]
+                its = [own, containers.c.attempt == number, *self._ending_and_id_conditions]
                 yield from self._containers(f"{app.id}/{number}", depth + 1, its, app.aggregate, None, {"app": app.id})
         yield from self._more(app.id, depth, "attempt", len(numbers), len(shown), None)
 

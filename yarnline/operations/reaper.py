@@ -27,13 +27,13 @@ from yarnmodel.ids import Entity, Kind
 from yarnmodel.leaks import OWNERLESS
 from yarnmodel.observations import LIVY, LivyRead
 from yarnmodel.states import FINAL_STATES, same_queue
+from yarnmodel.units import HOUR_MS
 
 log = logging.getLogger(__name__)
 
 ACTOR: Final = "yarnline"
 _BREAKER: Final = 10
 _TRIPPED: Final = f"over {_BREAKER} apps are leaked at once"
-_HOUR_MS: Final = 3_600_000
 _RETRY_MS: Final = 60_000
 _RECHECK_MS: Final = 5_000
 _DRY_RUN: Final = "dry_run"
@@ -140,9 +140,9 @@ class Reaper:
         where = replace(settings, cluster=reader.names[0], rm=tuple(rms), livy=tuple(servers))
         tripped = kill_holds.in_force(reader.connection, self._cluster)
         apps = lookups.histories(reader, [Entity(Kind.APP, leak["entity"]) for leak in leaks])
-        since = min(now - _HOUR_MS, *(leak["declared_at"] for leak in leaks))
+        since = min(now - HOUR_MS, *(leak["declared_at"] for leak in leaks))
         actions = audit.done_by(reader.connection, self._cluster, ACTOR, since)
-        kills = sum(each.action == "kill" and each.outcome != _DRY_RUN and each.at > now - _HOUR_MS for each in actions)
+        kills = sum(each.action == "kill" and each.outcome != _DRY_RUN and each.at > now - HOUR_MS for each in actions)
         for leak in leaks[::-1]:
             app_id, app = leak["entity"], apps[Entity(Kind.APP, leak["entity"])]
             (tag,) = livy.tags_of(app.fields["tags"])

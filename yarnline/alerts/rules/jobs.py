@@ -15,12 +15,12 @@ from msgspec import Meta
 
 from store.queries.jobs import period_of
 from store.reading import jobs, lookups
-from store.reading.jobs import DAY_MS
 from yarnline.alerts.rule import APP_KEYS, ConditionRule, Duration, Unsure, about_app, app_title
 from yarnline.alerts.view import ClusterView
 from yarnmodel.alerts import Finding
 from yarnmodel.events import Fields
 from yarnmodel.times import duration, local, parse_zone
+from yarnmodel.units import DAY_MS
 
 _RUNS: Final = 31
 _FEWEST_RUNS: Final = 5

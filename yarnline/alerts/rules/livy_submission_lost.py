@@ -1,14 +1,12 @@
 """Alert when something that Livy accepted never reaches YARN."""
 
 from collections.abc import Iterator
-from typing import Final
 
 from yarnline.alerts.rule import ConditionRule, Duration
 from yarnline.alerts.view import ClusterView
 from yarnmodel.alerts import Finding
 from yarnmodel.observations import LIVY
-
-_HOUR_MS: Final = 3_600_000
+from yarnmodel.units import HOUR_MS
 
 
 class LivySubmissionLost(ConditionRule):
@@ -26,7 +24,7 @@ class LivySubmissionLost(ConditionRule):
             stuck = entry.state in ("starting", "not_started") and livy.at - since >= self.after
             died = entry.state in ("dead", "error") and since - (cluster.first_run or 0) > livy.interval
             tag = entry.timed_out_tag or f"livy-{entry.id}-"
-            if (stuck or died) and not cluster.rows("apps", since=since - _HOUR_MS, search=tag):
+            if (stuck or died) and not cluster.rows("apps", since=since - HOUR_MS, search=tag):
                 user = entry.proxy_user or entry.owner
                 yield self.finding(
                     cluster,

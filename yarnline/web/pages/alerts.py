@@ -14,9 +14,10 @@ from store.reading.columns import Record
 from yarnline.alerts.backtest import backtest, chosen_rules
 from yarnline.alerts.rule import Duration, Rule
 from yarnline.web import wording
-from yarnline.web.pages.request import DAY_MS, PageRequest
+from yarnline.web.pages.request import PageRequest
 from yarnmodel.alerts import Match
 from yarnmodel.errors import NotFound, UsageError
+from yarnmodel.units import DAY_MS
 
 _WEEK_MS: Final = 7 * DAY_MS
 

@@ -8,11 +8,12 @@ from store.reading.columns import Record
 from yarnline.answers.objects import app_id_in, whole_app
 from yarnline.web import charts
 from yarnline.web.pages.alerts import with_apps
-from yarnline.web.pages.request import DAY_MS, PageRequest
+from yarnline.web.pages.request import PageRequest
 from yarnline.web.pages.search import Redirect, cluster_with
 from yarnline.web.sentences import told
 from yarnmodel.causes import CAUSES
 from yarnmodel.errors import NotFound
+from yarnmodel.units import DAY_MS
 
 _MOST_COUNTED: Final = 20_000
 _MOST_CONTAINERS_COUNTED: Final = 2_000

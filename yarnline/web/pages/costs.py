@@ -8,8 +8,9 @@ from store.reading import lookups
 from store.reading.columns import Record
 from store.tally import column_of
 from yarnline.web import charts
-from yarnline.web.pages.request import DAY_MS, HOUR_MS, PageRequest
+from yarnline.web.pages.request import PageRequest
 from yarnmodel.errors import FilterError, NotFound
+from yarnmodel.units import DAY_MS, HOUR_MS
 
 _CHARTED_RUNS: Final = 100
 

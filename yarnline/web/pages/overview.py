@@ -8,10 +8,11 @@ from store.reading.columns import Record
 from yarnline.alerts.rules.jobs import JobDeadline, JobMissing
 from yarnline.web import charts
 from yarnline.web.pages.alerts import with_apps
-from yarnline.web.pages.request import DAY_MS, HOUR_MS, PageRequest
+from yarnline.web.pages.request import PageRequest
 from yarnmodel.observations import NM_PREFIX, RM
 from yarnmodel.records import is_daemon
 from yarnmodel.states import GONE
+from yarnmodel.units import DAY_MS, HOUR_MS
 
 _reviews: dict[tuple[object, ...], tuple[float, Record]] = {}
 

@@ -16,8 +16,6 @@ from yarnline.web.api import read_cursor, write_cursor
 from yarnmodel.errors import FilterError
 from yarnmodel.observations import PUSH, RM
 
-HOUR_MS: Final = 3_600_000
-DAY_MS: Final = 24 * HOUR_MS
 ROWS: Final = 50
 
 

@@ -12,10 +12,11 @@ from store.reading.filters import read_filters
 from store.timeline.happenings import happenings
 from store.timeline.tree import Tree, View
 from yarnline.web.pages.alerts import with_apps
-from yarnline.web.pages.request import HOUR_MS, ROWS, PageRequest
+from yarnline.web.pages.request import ROWS, PageRequest
 from yarnline.web.sentences import told
 from yarnmodel.errors import FilterError
 from yarnmodel.observations import NM_PREFIX
+from yarnmodel.units import HOUR_MS
 
 _MOST_MARKS: Final = 200
 

@@ -7,10 +7,11 @@ from store.reading.filters import END_OF_TIME
 from store.reading.query import queries
 from yarnline.web import charts
 from yarnline.web.pages.alerts import with_apps
-from yarnline.web.pages.request import DAY_MS, HOUR_MS, Listing, PageRequest
+from yarnline.web.pages.request import Listing, PageRequest
 from yarnline.web.sentences import told
 from yarnmodel.errors import NotFound
 from yarnmodel.states import GONE
+from yarnmodel.units import DAY_MS, HOUR_MS
 
 
 def queue(request: PageRequest, name: str) -> Record:
